@@ -1,0 +1,1 @@
+"""Open-world RF fingerprinting from raw IQ."""

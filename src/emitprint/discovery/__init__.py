@@ -1,0 +1,1 @@
+"""Unknown vectors to groups."""

@@ -1,0 +1,150 @@
+"""Bursts that have been cut out of a signal, and what is known about each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from emitprint.errors import UsageError
+
+TEXT_COLUMNS = ("device", "receiver", "day", "claimed", "group", "source", "reason")
+REAL_COLUMNS = ("frequency", "time", "timestamp", "snr_db")
+COUNT_COLUMNS = ("length", "index", "start", "span")
+COLUMNS = TEXT_COLUMNS + REAL_COLUMNS + COUNT_COLUMNS
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Frames:
+    """A table with one burst a row. Build one with `Frames.of`.
+
+    A value that is not known is None in a text column, NaN in a real one and -1 in a count.
+    """
+
+    iq: np.ndarray  # complex64 (rows, width), zero beyond each row's length
+    sample_rate: float
+    signal: str | None  # the front end's name, if known
+    equalised: bool
+
+    length: np.ndarray  # samples of the row that hold signal
+    frequency: np.ndarray  # Hz on the air that 0 Hz in the row stands for
+    device: np.ndarray
+    receiver: np.ndarray
+    day: np.ndarray
+    claimed: np.ndarray  # the address in the packet
+    group: np.ndarray  # rows of one source and group share a transmitter
+    source: np.ndarray
+    index: np.ndarray  # the burst's number within its source
+    start: np.ndarray  # the burst's first sample, in the source's samples
+    span: np.ndarray  # the whole burst's length, in the source's samples
+    time: np.ndarray  # seconds from the start of the source
+    timestamp: np.ndarray  # Unix time
+    snr_db: np.ndarray
+    reason: np.ndarray  # why the row is unusable
+
+    @classmethod
+    def of(
+        cls,
+        iq: Any,
+        sample_rate: float,
+        *,
+        signal: str | None = None,
+        equalised: bool = False,
+        **columns: Any,
+    ) -> Frames:
+        """Wrap complex (rows, width) or real (rows, width, 2) samples. A scalar fills its whole column."""
+        samples = _as_complex(iq)
+        rows, width = samples.shape
+        if stray := columns.keys() - set(COLUMNS):
+            raise UsageError(f"frames have no column {min(stray)!r}")
+        defaults = {"length": width, "index": np.arange(rows)}
+        given = defaults | {name: values for name, values in columns.items() if values is not None}
+        filled = {name: _column(name, given.get(name), rows) for name in COLUMNS}
+        return cls(samples, float(sample_rate), signal, equalised, **filled)
+
+    @classmethod
+    def of_rows(cls, rows: Sequence[np.ndarray], sample_rate: float, **details: Any) -> Frames:
+        """Like `of`, from complex rows of any lengths."""
+        lengths = [len(row) for row in rows]
+        iq = np.zeros((len(rows), max(lengths, default=0)), np.complex64)
+        for padded, row in zip(iq, rows, strict=True):
+            padded[: len(row)] = row
+        return cls.of(iq, sample_rate, length=lengths, **details)
+
+    @classmethod
+    def join(cls, parts: Sequence[Frames]) -> Frames:
+        """Stack at least one table, all of one sample rate."""
+        if len(parts) == 1:
+            return parts[0]
+        if len({part.sample_rate for part in parts}) != 1:
+            raise UsageError("only frames of one sample rate can be joined")
+        width = max(part.width for part in parts)
+        columns: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in COLUMNS
+        }
+        return replace(parts[0], iq=np.concatenate([part.at_width(width) for part in parts]), **columns)
+
+    def __len__(self) -> int:
+        return len(self.iq)
+
+    def __getitem__(self, rows: slice | np.ndarray | list[int]) -> Frames:
+        columns = {name: getattr(self, name)[rows] for name in COLUMNS}
+        return Frames(self.iq[rows], self.sample_rate, self.signal, self.equalised, **columns)
+
+    def __repr__(self) -> str:
+        return f"<Frames: {len(self)} of up to {self.width} samples at {self.sample_rate:g} S/s>"
+
+    @property
+    def width(self) -> int:
+        return self.iq.shape[1]
+
+    def with_columns(self, **columns: Any) -> Frames:
+        filled: dict[str, Any] = {name: _column(name, values, len(self)) for name, values in columns.items()}
+        return replace(self, **filled)
+
+    def at_width(self, width: int) -> np.ndarray:
+        """The samples, cropped or padded with zeros to (rows, width)."""
+        if width <= self.width:
+            return self.iq[:, :width]
+        return np.pad(self.iq, ((0, 0), (0, width - self.width)))
+
+    def rows(self) -> Iterator[np.ndarray]:
+        """Each row's samples without its padding."""
+        return (row[:length] for row, length in zip(self.iq, self.length, strict=True))
+
+    def batches(self, size: int) -> Iterator[Frames]:
+        return (self[first : first + size] for first in range(0, len(self), size))
+
+
+def is_set(column: np.ndarray) -> np.ndarray:
+    """Which rows of a text column hold a value."""
+    return np.not_equal(column, np.array(None))
+
+
+def _as_complex(iq: Any) -> np.ndarray:
+    samples = np.asarray(iq)
+    if samples.ndim == 2 and samples.dtype.kind == "c":
+        return np.ascontiguousarray(samples, np.complex64)
+    if samples.ndim == 3 and samples.shape[2] == 2 and samples.dtype.kind in "fiu":
+        return np.ascontiguousarray(samples, np.float32).view(np.complex64)[..., 0]
+    raise UsageError(
+        f"iq must be complex (n, length) or real (n, length, 2), not {samples.dtype} {samples.shape}"
+    )
+
+
+def _column(name: str, values: Any, rows: int) -> np.ndarray:
+    if name in TEXT_COLUMNS:
+        column = np.asarray(values)
+        if column.dtype != object:
+            column = column.astype(str).astype(object)
+    elif name in REAL_COLUMNS:
+        column = np.asarray(values, np.float64)
+    else:
+        column = np.asarray(-1 if values is None else values, np.int64)
+    if column.ndim == 0:
+        return column.repeat(rows)
+    if column.shape != (rows,):
+        raise UsageError(f"{name} has shape {column.shape}, but there are {rows} frames")
+    return column

@@ -1,0 +1,79 @@
+"""What every reader returns: a stream of samples, or a set of frames that are already cut."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from emitprint.io.frames import Frames
+
+BLOCK_SAMPLES = 1 << 18
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """What the user says about the input, which outranks its metadata and its name."""
+
+    sample_rate: float | None = None
+    frequency: float | None = None
+    format: str | None = None
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive samples. Nothing spans two blocks that differ in `segment`."""
+
+    samples: np.ndarray  # complex64, full scale 1
+    start: int  # index of the first sample in its source
+    segment: int = 0  # changes where the receiver was retuned or samples were lost
+    frequency: float | None = None
+    timestamp: float | None = None  # Unix time of the first sample
+
+
+@dataclass(frozen=True)
+class Annotation:
+    start: int
+    length: int
+    label: str | None
+    lower_edge: float | None = None  # Hz, as SigMF gives them
+    upper_edge: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    source: str  # a path or address that opens it
+    format: str
+    sample_rate: float  # a reader that cannot learn the rate raises InputError
+    frequency: float | None
+    samples: int | None  # None for a live source
+    part: str | None = None  # the recording's name, in an archive of several
+    device: str | None = None  # the labels that a data set's layout gives a whole recording
+    receiver: str | None = None
+    day: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recording(Source, ABC):
+    """Raw IQ. A file is a stream that ends."""
+
+    annotations: tuple[Annotation, ...] = ()
+
+    @abstractmethod
+    def blocks(self, size: int = BLOCK_SAMPLES, start: int = 0, stop: int | None = None) -> Iterator[Block]:
+        """Samples `start` to `stop`, at most `size` at a time."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FrameSet(Source, ABC):
+    """A frames file, or a public data set of cut packets."""
+
+    count: int
+    signal: str | None = None
+    equalised: bool = False
+
+    @abstractmethod
+    def batches(self) -> Iterator[Frames]:
+        """Every frame in order, in batches of bounded size, with `source` and `index` filled."""

@@ -1,0 +1,55 @@
+"""Choices written as `name:key=value,key=value`, such as `lora:sf=7` or `vq:size=paper,osrwc=false`."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from pkgutil import resolve_name
+from typing import Any, TypeVar
+
+import msgspec
+
+from emitprint.errors import UsageError
+
+OptionsT = TypeVar("OptionsT")
+
+
+@dataclasses.dataclass(frozen=True)
+class NoOptions:
+    """The options of something that has none."""
+
+
+def spec_name(spec: str) -> str:
+    return spec.partition(":")[0].strip().lower()
+
+
+def look_up(spec: str, table: Mapping[str, str], kind: str) -> Any:
+    """Import the class that `table` lists, as `module:Class`, under the name in `spec`."""
+    name = spec_name(spec)
+    if name not in table:
+        raise UsageError(f"there is no {kind} {name!r}; choose from {', '.join(table)}")
+    return resolve_name(table[name])
+
+
+def spec_options(spec: str, options_type: type[OptionsT]) -> OptionsT:
+    """Fill the dataclass `options_type` from `spec`. Of a repeated key the last value holds."""
+    pairs = (pair.partition("=") for pair in spec.partition(":")[2].split(",") if pair.strip())
+    given = {
+        key.strip().lower().replace("-", "_"): value.strip() if equals else "true"
+        for key, equals, value in pairs
+    }
+    known = [field.name for field in dataclasses.fields(options_type)]  # type: ignore[arg-type]
+    if stray := sorted(given.keys() - set(known)):
+        offer = f"its options are {', '.join(known)}" if known else "it has no options"
+        raise UsageError(f"{spec_name(spec)} has no option {stray[0]!r}; {offer}")
+    try:
+        return msgspec.convert(given, options_type, strict=False)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{spec}: {error}") from error
+
+
+def with_options(spec: str, **options: object) -> str:
+    """Append to `spec` those `options` that are not None."""
+    name, _, existing = spec.partition(":")
+    added = [f"{key}={value}" for key, value in options.items() if value is not None]
+    return f"{name}:{','.join(filter(None, [existing, *added]))}".rstrip(":")
