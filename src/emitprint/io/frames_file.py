@@ -1,0 +1,205 @@
+"""Frames files: bursts that are already cut, in an `.npz`."""
+
+from __future__ import annotations
+
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from emitprint.errors import InputError, UsageError
+from emitprint.io.atomic import replacing
+from emitprint.io.choices import Choices
+from emitprint.io.faults import first_stated, foreign_content, read_head, reading, refuse_bomb, require_rate
+from emitprint.io.frames import COUNT_COLUMNS, REAL_COLUMNS, TEXT_COLUMNS, Frames, is_set
+from emitprint.io.names import read_name
+from emitprint.io.npz import StoredArray, describe
+from emitprint.io.sources import FrameSet
+from emitprint.io.stored import open_zip
+
+BATCH_SAMPLES = 1 << 20
+MOST_BATCH_ROWS = 4096
+MOST_WIDTH = 1 << 24
+NOT_FINITE = "not finite"
+# Beyond this a sample's fourth power overflows float32; only misread bytes come near it.
+LARGEST_SAMPLE = 2.0**31
+
+# `source`, `index`, `start` and `span` are written as a record of origin, and not read back.
+_READ_TEXT = tuple(name for name in TEXT_COLUMNS if name != "source")
+_READ_COLUMNS = (*_READ_TEXT, *REAL_COLUMNS, "length")
+_SCALARS = ("sample_rate", "signal", "equalised")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FramesFile(FrameSet):
+    arrays: dict[str, StoredArray] = field(
+        repr=False, hash=False
+    )  # `iq`, and each column that is stored by row
+    constants: dict[str, Any] = field(repr=False, hash=False)
+
+    def batches(self) -> Iterator[Frames]:
+        rows = batch_rows(self.arrays["iq"].shape[1])
+        with reading(self.source), open_zip(Path(self.source)) as archive, ExitStack() as stack:
+            streams: dict[str, Any] = {
+                name: array.batches(archive, rows) for name, array in self.arrays.items()
+            }
+            for stream in streams.values():
+                stack.enter_context(closing(stream))
+            for first in range(0, self.count, rows):
+                iq = next(streams["iq"])
+                columns = {
+                    name: _read_column(self.source, name, next(stream).reshape(-1))
+                    for name, stream in streams.items()
+                    if name != "iq"
+                }
+                yield frames_of(self, iq, first, **(self.constants | columns))
+
+
+def batch_rows(width: int) -> int:
+    return max(1, min(MOST_BATCH_ROWS, BATCH_SAMPLES // width))
+
+
+def frames_of(origin: FrameSet, iq: np.ndarray, first: int, **columns: Any) -> Frames:
+    """Rows `first` onward of `origin`, with padding zeroed and rows that are not finite marked unusable."""
+    known: dict[str, Any] = {"source": origin.source, "index": first + np.arange(len(iq))}
+    known |= {"frequency": origin.frequency} | columns
+    with np.errstate(over="ignore", invalid="ignore"):
+        frames = Frames.of(iq, origin.sample_rate, signal=origin.signal, equalised=origin.equalised, **known)
+    if not ((frames.length >= 0) & (frames.length <= frames.width)).all():
+        raise InputError(origin.source, f"`length` must lie between 0 and the rows' {frames.width} samples")
+    samples = np.require(frames.iq, requirements="W")
+    if (frames.length < frames.width).any():
+        samples[np.arange(frames.width) >= frames.length[:, None]] = 0
+    damaged = ~(np.abs(samples.view(np.float32)).max(axis=1, initial=0) <= LARGEST_SAMPLE)
+    samples[damaged] = 0
+    frames.reason[damaged] = NOT_FINITE
+    return replace(frames, iq=samples)
+
+
+def has_frames(path: Path) -> bool:
+    with zipfile.ZipFile(path) as archive:
+        return "iq.npy" in archive.namelist()
+
+
+def open_frames(path: Path, choices: Choices) -> FramesFile:
+    if not (head := read_head(path)).startswith(b"PK"):
+        raise InputError(path, f"is {foreign_content(head) or 'some other data'}, not a frames file")
+    with open_zip(path) as archive:
+        entries = {entry.filename.removesuffix(".npy"): entry for entry in archive.infolist()}
+        if "iq" not in entries:
+            raise InputError(path, "is not a frames file: it has no `iq` array")
+        wanted = {name: entries[name] for name in ("iq", *_SCALARS, *_READ_COLUMNS) if name in entries}
+        refuse_bomb(path, sum(entry.file_size for entry in wanted.values()))
+        arrays = {name: describe(path, archive, entry) for name, entry in wanted.items()}
+        count, width = _check_shapes(path, arrays)
+        single = [name for name, array in arrays.items() if name != "iq" and array.size == 1]
+        constants = {
+            name: _read_column(str(path), name, arrays.pop(name).read(archive).reshape(1))[0]
+            for name in single
+        }
+    named = read_name(path.name)
+    rate = require_rate(path, choices.sample_rate, constants.pop("sample_rate", None), named.sample_rate)
+    if choices.frequency is not None:
+        arrays.pop("frequency", None)
+    stated = constants.pop("frequency", None)
+    return FramesFile(
+        source=str(path),
+        format="frames",
+        sample_rate=rate,
+        frequency=first_stated(choices.frequency, stated, None if "frequency" in arrays else named.frequency),
+        samples=count * width,
+        count=count,
+        signal=constants.pop("signal", None),
+        equalised=bool(constants.pop("equalised", False)),
+        arrays=arrays,
+        constants=constants,
+    )
+
+
+def _check_shapes(path: Path, arrays: dict[str, StoredArray]) -> tuple[int, int]:
+    iq = arrays["iq"]
+    is_complex = len(iq.shape) == 2 and iq.dtype.kind == "c"
+    if not is_complex and not (iq.shape[2:] == (2,) and iq.dtype.kind in "fiu"):
+        raise InputError(
+            path, f"`iq` must be complex (n, length) or real (n, length, 2), not {iq.dtype} {iq.shape}"
+        )
+    count, width = iq.shape[:2]
+    if width > MOST_WIDTH or (count and not width):
+        raise InputError(path, f"its rows have {width:,} samples; 1 to {MOST_WIDTH:,} can be read")
+    for name, array in arrays.items():
+        if name in _SCALARS and array.size != 1:
+            raise InputError(path, f"`{name}` must be one value, not an array of shape {array.shape}")
+        if name in _READ_COLUMNS and array.shape not in ((), (count,), (count, 1)):
+            raise InputError(path, f"`{name}` has shape {array.shape}, but there are {count} frames")
+    return count, width
+
+
+def _read_column(source: str, name: str, values: np.ndarray) -> np.ndarray:
+    if name in _READ_TEXT or name == "signal":
+        try:
+            return as_labels(values)
+        except UnicodeError as error:
+            raise InputError(source, f"`{name}` is not valid text") from error
+    if values.dtype.kind not in "biuf":
+        raise InputError(source, f"`{name}` must hold real numbers, not {values.dtype}")
+    with np.errstate(over="ignore", invalid="ignore"):
+        numbers = values.astype(np.float64)
+    if name == "length" and not (numbers == np.rint(numbers.clip(0, MOST_WIDTH))).all():
+        raise InputError(source, "`length` must hold whole numbers of samples")
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def as_labels(values: np.ndarray) -> np.ndarray:
+    """Text or numbers to a text column. An empty text or a NaN is no label, and 3.0 is "3"."""
+    values = values.astype(values.dtype.newbyteorder("="))
+    if values.dtype.kind == "U" and values.view(np.uint32).max(initial=0) > 0x10FFFF:
+        raise UnicodeError("a code point is out of range")
+    distinct, inverse = np.unique(values, return_inverse=True)
+    return np.array([_label(value) for value in distinct.tolist()], object)[inverse]
+
+
+def _label(value: object) -> str | None:
+    if isinstance(value, float) and (value != value or value.is_integer()):
+        return None if value != value else str(int(value))
+    text = value if isinstance(value, bytes) else str(value).encode()
+    return text.decode().strip() or None
+
+
+def write_frames(path: Path, frames: Frames) -> None:
+    """Write `frames`, with each column in which anything is known."""
+    if Path(path).suffix.lower() != ".npz":
+        raise UsageError(f"the name of a frames file ends in .npz, unlike {path}")
+    arrays: dict[str, Any] = {
+        "iq": frames.iq,
+        "sample_rate": frames.sample_rate,
+        "equalised": frames.equalised,
+    }
+    if frames.signal is not None:
+        arrays["signal"] = frames.signal
+    for name in TEXT_COLUMNS:
+        column = _groups_across_sources(frames) if name == "group" else getattr(frames, name)
+        if is_set(column).any():
+            arrays[name] = np.where(is_set(column), column, "").astype(str)
+    arrays |= {
+        name: getattr(frames, name) for name in REAL_COLUMNS if np.isfinite(getattr(frames, name)).any()
+    }
+    arrays |= {name: getattr(frames, name) for name in COUNT_COLUMNS if (getattr(frames, name) >= 0).any()}
+    if "frequency" in arrays and (frames.frequency == frames.frequency[0]).all():
+        arrays["frequency"] = frames.frequency[0]
+    with replacing(Path(path)) as file:
+        np.savez(file, allow_pickle=False, **arrays)
+
+
+def _groups_across_sources(frames: Frames) -> np.ndarray:
+    """A group's name holds only within its source, and the file will be one source."""
+    numbers = {source: number for number, source in enumerate(dict.fromkeys(frames.source))}
+    if len(numbers) < 2:
+        return frames.group
+    pairs = zip(frames.source, frames.group, strict=True)
+    return np.array(
+        [None if group is None else f"{numbers[source]}/{group}" for source, group in pairs], object
+    )
