@@ -1,0 +1,71 @@
+"""Mode S squitters: mostly extended ones (DF17) with a position, and every fourth an all-call reply (DF11)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from emitprint.simulate.hardware import Spread, Traits, about, around
+from emitprint.simulate.protocols.protocol import Messages, Protocol, fields, octets, pulse_keying
+
+CHIP_RATE = 2e6
+PREAMBLE = bytes([1, 0, 1, 0, 0, 0, 0, 1, 0, 1, 0, 0, 0, 0, 0, 0])
+GENERATOR = 0x1FFF409
+
+
+@dataclass
+class Adsb(Protocol):
+    def __post_init__(self) -> None:
+        self.front_end = "adsb"
+        self.frequency = 1090e6
+        self.sample_rate = self.frame_rate = 8e6
+        self.frame_lead = 1e-6
+        self.frame_duration = 9e-6
+        self.bandwidth = 2e6
+        self.render_rate = 32e6
+        self.lead = 0.0
+        self.gap = 200e-6
+        self.one_crystal = False
+        self.direct_share = 0.95
+        self.delay_spread = 100e-9
+        self.make = {
+            "carrier_ppm": Spread(0, 100, 2, 1),
+            "carrier_ppm_per_c": Spread(0, 0.5),
+            "clock_ppm": Spread(0, 30, 1),
+            "phase_noise_deg": around(3, 0.2),
+            "rise_s": around(35e-9, 0.12),
+            "ringing": around(0.5, 0.2),
+            "fall_s": around(45e-9, 0.2),
+            "width_bias_s": about(0, 15e-9),
+            "settle_hz": about(150e3, 80e3),
+            "settle_s": around(80e-9, 0.2),
+            "chirp_hz_per_s": about(-50e6, 30e6),
+            "droop_per_s": around(400, 0.3),
+        }
+
+    def claimed(self, messages: Messages) -> list[str]:
+        return [f"{address & 0xFFFFFF:06X}" for address in messages.address.tolist()]
+
+    def durations(self, messages: Messages) -> np.ndarray:
+        return np.where(messages.counter % 4 == 0, 64e-6, 120e-6)
+
+    def baseband(
+        self, messages: Messages, time: np.ndarray, traits: Traits, rng: np.random.Generator
+    ) -> np.ndarray:
+        return np.ones(time.shape, np.complex64)
+
+    def keying(self, messages: Messages, time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        address = octets(messages.address, 3)
+        all_call = np.pad(_chips(fields(b"\x5d", address)), ((0, 0), (0, 112)))
+        extended = _chips(fields(b"\x8d", address, b"\x58", messages.payload(6)))
+        return pulse_keying(np.where(messages.counter[:, None] % 4 == 0, all_call, extended), CHIP_RATE, time)
+
+
+def _chips(body: np.ndarray) -> np.ndarray:
+    parity = np.zeros(len(body), np.int64)
+    for bit in np.unpackbits(body, axis=1).T:
+        parity = parity << 1 ^ bit.astype(np.int64) << 24
+        parity ^= GENERATOR * (parity >> 24)
+    bits = np.unpackbits(fields(body, octets(parity, 3)), axis=1)
+    return fields(PREAMBLE, np.stack([bits, 1 - bits], axis=2).reshape(len(bits), -1))

@@ -1,0 +1,125 @@
+"""LoRaWAN uplinks: explicit header, coding rate 4/5 and a payload CRC."""
+
+from __future__ import annotations
+
+import binascii
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+
+from emitprint.errors import UsageError
+from emitprint.simulate.hardware import Spread, Traits, about, around
+from emitprint.simulate.impairments import phasor
+from emitprint.simulate.protocols.protocol import Messages, Protocol, fields, octets, pick
+from emitprint.units import parse_hertz
+
+UPCHIRPS = 8
+SYNC = (24, 32)
+PREAMBLE = UPCHIRPS + len(SYNC) + 2.25
+LENGTH = 16  # bytes
+WHITENING = np.array(
+    list(
+        accumulate(
+            range(LENGTH - 1), lambda last, _: last << 1 & 255 | (last & 0xB8).bit_count() & 1, initial=255
+        )
+    ),
+    np.uint8,
+)
+HEADER_CHECKS = (0xF00, 0x8E1, 0x49A, 0x257, 0x12F)
+# Each bit of a codeword is the parity of these bits of a nibble.
+CODE_4_5 = np.array([1, 2, 4, 8, 15])
+CODE_4_8 = np.array([1, 2, 4, 8, 7, 14, 11, 13])
+
+
+@dataclass
+class Lora(Protocol):
+    sf: int = 7
+    bw: str = "125k"
+
+    def __post_init__(self) -> None:
+        self.bandwidth = parse_hertz(self.bw)
+        if not 7 <= self.sf <= 12 or self.bandwidth not in (125e3, 250e3, 500e3):
+            raise UsageError("lora needs an sf of 7 to 12 and a bw of 125k, 250k or 500k")
+        self.symbol_rate = self.bandwidth / 2**self.sf
+        self.depth = self.sf - 2 * (1 / self.symbol_rate > 16e-3)  # slow symbols carry two bits fewer
+        self.blocks = -(-(5 + 2 * LENGTH + 4 - (self.sf - 2)) // self.depth)
+        self.front_end = "lora"
+        self.frequency = 868.1e6
+        self.sample_rate = self.frame_rate = 1e6
+        self.frame_lead = 0.0
+        self.frame_duration = UPCHIRPS / self.symbol_rate
+        self.render_rate = 4 * self.bandwidth
+        self.lead = 20e-6
+        self.gap = 8 / self.symbol_rate
+        self.loop_bandwidth = 75e3
+        self.delay_spread = 200e-9
+        self.make = {
+            "carrier_ppm": Spread(0, 5, 0.15, 0.02),
+            "carrier_ppm_per_c": Spread(-0.15, 0.05),
+            "iq_gain_db": about(0, 0.1),
+            "iq_phase_deg": about(0, 0.6),
+            "leakage_i": about(0, 0.004),
+            "leakage_q": about(0, 0.004),
+            "compression": around(0.1, 0.2),
+            "am_pm_deg": about(3, 1),
+            "phase_noise_deg": around(1, 0.2),
+            "tilt_db": about(0, 0.03),
+            "rise_s": around(15e-6, 0.1),
+            "ringing": around(0.5, 0.2),
+            "fall_s": around(10e-6, 0.1),
+            "settle_hz": about(500, 200),
+            "settle_s": around(100e-6, 0.15),
+            "chirp_hz_per_s": about(-20, 10),
+            "droop_per_s": around(0.02, 0.3),
+        }
+
+    def claimed(self, messages: Messages) -> list[str]:
+        return [f"{address & 0xFFFFFFFF:08X}" for address in messages.address.tolist()]
+
+    def durations(self, messages: Messages) -> np.ndarray:
+        return np.full(len(messages), (PREAMBLE + 8 + 5 * self.blocks) / self.symbol_rate)
+
+    def baseband(
+        self, messages: Messages, time: np.ndarray, traits: Traits, rng: np.random.Generator
+    ) -> np.ndarray:
+        position = np.maximum(time * self.symbol_rate, 0)
+        shifts = np.tile([0] * UPCHIRPS + [*SYNC, 0, 0, 0], (len(messages), 1))
+        if position[:, -1].max() >= PREAMBLE:
+            shifts = np.hstack([shifts, self._symbols(messages)])
+        falling = (position >= UPCHIRPS + len(SYNC)) & (position < PREAMBLE)
+        position += 0.75 * (position >= PREAMBLE)  # the last downchirp is a quarter long
+        symbol = position.astype(np.intp)
+        first = pick(shifts / 2**self.sf, symbol)
+        swept = position + first
+        swept -= np.floor(swept)
+        cycles = 2 ** (self.sf - 1) * (swept * (swept - 1) - first * (first - 1))
+        return phasor(np.where(falling, -cycles, cycles))
+
+    def _symbols(self, messages: Messages) -> np.ndarray:
+        address, counter = octets(messages.address, 4)[:, ::-1], octets(messages.counter, 2)[:, ::-1]
+        payload = fields(b"\x40", address, b"\x00", counter, b"\x01", messages.payload(LENGTH - 9))
+        crc = np.array([binascii.crc_hqx(row[:-2].tobytes(), 0) for row in payload])
+        body = fields(payload ^ WHITENING, (octets(crc, 2) ^ payload[:, -2:])[:, ::-1])
+        settings = LENGTH << 4 | 0b0011
+        check = sum(
+            ((settings & mask).bit_count() & 1) << 4 - place for place, mask in enumerate(HEADER_CHECKS)
+        )
+        header = bytes([LENGTH >> 4, LENGTH & 15, settings & 15, check >> 4, check & 15])
+        nibbles = fields(header, np.stack([body & 15, body >> 4], axis=2).reshape(len(body), -1))
+        opening = self.sf - 2
+        nibbles = np.pad(nibbles, ((0, 0), (0, opening + self.blocks * self.depth - nibbles.shape[1])))
+        return np.hstack(
+            [
+                self._interleave(nibbles[:, :opening], CODE_4_8, opening),
+                self._interleave(nibbles[:, opening:], CODE_4_5, self.depth),
+            ]
+        )
+
+    def _interleave(self, nibbles: np.ndarray, code: np.ndarray, depth: int) -> np.ndarray:
+        """Code blocks of `depth` nibbles, read them out along diagonals, and undo the Gray code."""
+        codewords = np.bitwise_count(nibbles.reshape(len(nibbles), -1, depth, 1) & code) & 1
+        symbol, bit = np.arange(len(code))[:, None], np.arange(depth)
+        gray = codewords[:, :, (symbol - bit - 1) % depth, symbol]
+        values = np.bitwise_xor.accumulate(gray, axis=-1) @ 2 ** (self.sf - 1 - bit)
+        return (values.reshape(len(nibbles), -1) + 1) % 2**self.sf
