@@ -92,7 +92,7 @@ class Link:
         samples = impairments.mix(protocol.baseband(messages, own_time, sender, rng), sender)
         gain, distortion = impairments.amplify(samples, sender)
         gate, pulling = impairments.key(*protocol.keying(messages, own_time), sender)
-        gain *= gate * (1 - np.float32(sender["droop_per_s"]) * time.astype(np.float32))
+        gain *= gate * np.exp(-np.float32(sender["droop_per_s"]) * time.astype(np.float32))
         jitter = np.hypot(sender["phase_noise_deg"], path["phase_noise_deg"])
         wander = impairments.phase_noise(rng, jitter, size, rate / (2 * protocol.loop_bandwidth))
         carrier = self.offset + protocol.frequency * 1e-6 * (sender["carrier_ppm"] - path["carrier_ppm"])

@@ -1,4 +1,4 @@
-"""Mode S squitters: mostly extended ones (DF17) with a position, and every fourth an all-call reply (DF11)."""
+"""Mode S squitters: extended ones (DF17) with a position, and every fourth an all-call reply (DF11)."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Adsb(Protocol):
             "rise_s": around(35e-9, 0.12),
             "ringing": around(0.5, 0.2),
             "fall_s": around(45e-9, 0.2),
-            "width_bias_s": about(0, 15e-9),
+            "width_bias_s": about(0, 10e-9),
             "settle_hz": about(150e3, 80e3),
             "settle_s": around(80e-9, 0.2),
             "chirp_hz_per_s": about(-50e6, 30e6),

@@ -27,15 +27,15 @@ class Ble(Protocol):
         self.front_end = "ble"
         self.frequency = CHANNELS[self.channel]
         self.sample_rate = self.frame_rate = 4e6
-        self.frame_lead = 16e-6
-        self.frame_duration = 56e-6
+        self.frame_lead = 32e-6
+        self.frame_duration = 72e-6
         self.bandwidth = 2e6
         self.render_rate = 8e6
-        self.lead = 4e-6
+        self.lead = 12e-6
         self.gap = 300e-6
         self.delay_spread = 30e-9
         self.make = {
-            "carrier_ppm": Spread(0, 10, 0.15, 0.1),
+            "carrier_ppm": Spread(0, 6, 0.15, 0.2),
             "carrier_ppm_per_c": Spread(-0.15, 0.05),
             "iq_gain_db": about(0, 0.2),
             "iq_phase_deg": about(0, 1.2),
@@ -51,7 +51,7 @@ class Ble(Protocol):
             "settle_s": around(6e-6, 0.15),
             "chirp_hz_per_s": about(0, 10e6),
             "droop_per_s": around(20, 0.3),
-            "deviation": around(1, 0.02),
+            "deviation": around(1, 0.015),
             "edge": around(1, 0.04),
         }
 

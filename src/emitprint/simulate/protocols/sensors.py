@@ -68,19 +68,19 @@ class Ook(Sensor):
         self.lead = 0.0
         self.one_crystal = False
         self.make = {
-            "carrier_ppm": Spread(0, 50, 0.5, 0.3),
-            "carrier_ppm_per_c": Spread(0.2, 0.4),
+            "carrier_ppm": Spread(0, 50, 1, 1),
+            "carrier_ppm_per_c": Spread(-0.5, 0.5),
             "carrier_ppm_per_c2": Spread(-0.032),
             "clock_ppm": Spread(0, 20, 1, 1),
             "clock_ppm_per_c": Spread(0, 0.3),
             "phase_noise_deg": around(1, 0.2),
-            "rise_s": around(8e-6, 0.15),
+            "rise_s": around(4e-6, 0.15),
             "ringing": around(0.5, 0.2),
-            "fall_s": around(3e-6, 0.15),
-            "width_bias_s": about(-20e-6, 5e-6),
-            "settle_hz": about(2000, 700),
+            "fall_s": around(2e-6, 0.15),
+            "width_bias_s": Spread(-5e-6, 2e-6, 0.5e-6, 0.5e-6),
+            "settle_hz": Spread(50, 150, 30, 30),
             "settle_s": around(60e-6, 0.15),
-            "chirp_hz_per_s": about(-500, 300),
+            "chirp_hz_per_s": Spread(-180, 110, 30, 50),
             "droop_per_s": around(0.05, 0.3),
         }
 
@@ -116,7 +116,7 @@ class Fsk(Sensor):
 
     code: Literal["manchester", "nrz"] = "manchester"
     chip_rate: float = 19200.0
-    deviation: float = 35e3
+    deviation: float = 40e3
 
     def __post_init__(self) -> None:
         if not (500 <= self.chip_rate <= 250e3 and 0 < self.deviation <= 250e3):
@@ -126,22 +126,22 @@ class Fsk(Sensor):
         self.frame_duration = 2 * self.frame_lead + self.duration
         self.bandwidth = 2 * self.deviation + self.chip_rate
         self.render_rate = max(self.render_rate, 4 * self.bandwidth)
-        self.lead = 100e-6
+        self.lead = 10e-6
         self.make = {
-            "carrier_ppm": Spread(0, 10, 0.2, 0.1),
-            "carrier_ppm_per_c": Spread(-0.25, 0.1),
+            "carrier_ppm": Spread(0, 4.5, 0.2, 0.1),
+            "carrier_ppm_per_c": Spread(-0.15, 0.1),
             "phase_noise_deg": around(1.5, 0.2),
             "tilt_db": about(0, 0.1),
-            "rise_s": around(10e-6, 0.1),
+            "rise_s": around(2e-6, 0.1),
             "ringing": around(0.5, 0.2),
-            "fall_s": around(4e-6, 0.1),
-            "width_bias_s": about(20e-6, 2e-6),
-            "settle_hz": about(3000, 800),
+            "fall_s": around(2e-6, 0.1),
+            "width_bias_s": about(0, 1e-6),
+            "settle_hz": about(300, 200),
             "settle_s": around(80e-6, 0.15),
-            "chirp_hz_per_s": about(-10e3, 5e3),
-            "droop_per_s": around(1, 0.3),
-            "deviation": around(1, 0.01),
-            "edge": around(1, 0.08),
+            "chirp_hz_per_s": about(-2e3, 1e3),
+            "droop_per_s": Spread(0.3, 0.1, 0, 1),
+            "deviation": around(1, 0.0005),
+            "edge": around(1, 0.05),
         }
 
     def durations(self, messages: Messages) -> np.ndarray:
