@@ -1,0 +1,171 @@
+"""The generic front end: any on-off-keyed or constant-envelope burst."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from emitprint.signals.burst.pulses import CHANNEL_BINS, PulseFinder
+from emitprint.signals.burst.shapes import CHANNEL_HZ, channel_of, is_plain, rising_edge
+from emitprint.signals.burst.tracks import Track, Tracker
+from emitprint.signals.convert import choose_centre, convert_row
+from emitprint.signals.dsp import power
+from emitprint.signals.front_end import Burst, FrontEnd, Tuning
+
+FRAME_SAMPLES = 32768
+MARGIN_SECONDS = 0.0005  # of noise on each side of a burst
+WEAKEST_DB = 6.0
+SHORTEST_CUT_SECONDS = 0.004
+CARRIER_SECONDS = 0.05  # a plain tone this long that outlasts the stream is no burst
+
+TOO_WEAK = "too weak"
+CUT_SHORT = "cut short"
+OUT_OF_BAND = "outside the working band, and the recording's frequency is unknown"
+
+
+@dataclass(frozen=True)
+class _Head:
+    """The beginning of a burst, cut while the stream's history still holds it."""
+
+    start: int
+    origin: int  # of `iq`, in the stream
+    iq: np.ndarray
+    centre: float  # Hz from the stream's 0 Hz
+
+
+class BurstFrontEnd(FrontEnd):
+    def __init__(self, stream: Tuning, working: Tuning, options: Any) -> None:
+        super().__init__(stream, working, options)
+        rate = stream.sample_rate
+        self._finder = PulseFinder(rate)
+        self._cell = self._finder.cell
+        self._tracker = Tracker(self._cell / rate, self._is_modulated)
+        self._frame_span = int(FRAME_SAMPLES * rate / working.sample_rate)
+        self._margin = min(round(MARGIN_SECONDS * rate), self._frame_span // 16)
+        self._wanted = 0.0
+        if stream.frequency is not None and working.frequency is not None:
+            self._wanted = working.frequency - stream.frequency
+        self._pending: list[np.ndarray] = []
+        self._pending_samples = 0
+        self._history: deque[np.ndarray] = deque(maxlen=self._frame_span // self._finder.hop + 4)
+        self._seen = 0
+        self._heads: dict[Track, _Head] = {}
+        self._waiting: list[Burst] = []
+
+    def push(self, samples: np.ndarray) -> list[Burst]:
+        hop = self._finder.hop
+        bursts: list[Burst] = []
+        while self._pending_samples + len(samples) >= hop:
+            piece, samples = samples[: hop - self._pending_samples], samples[hop - self._pending_samples :]
+            bursts += self._advance(np.concatenate([*self._pending, piece]) if self._pending else piece)
+            self._pending, self._pending_samples = [], 0
+        if len(samples):
+            self._pending.append(samples)
+            self._pending_samples += len(samples)
+        return bursts
+
+    def flush(self) -> list[Burst]:
+        return self._advance(np.concatenate([np.empty(0, np.complex64), *self._pending]), last=True)
+
+    def _advance(self, hop: np.ndarray, last: bool = False) -> list[Burst]:
+        self._history.append(hop)
+        self._seen += len(hop)
+        for pulse in self._finder.find(hop):
+            self._tracker.add(pulse)
+        now = self._seen // self._cell
+        if self._finder.absorbed:
+            self._tracker.discard_endless(now)
+        over = self._tracker.take(None if last else now)
+        self._waiting += [self._finish(track) for track in over if not self._is_carrier(track)]
+        following = [track for track in self._tracker.open if not track.spurious]
+        self._heads = {
+            track: self._heads.get(track) or self._cut(track, self._seen)
+            for track in following
+            if (track.start + 3) * self._cell + self._frame_span <= self._seen
+        }
+        if not self._waiting:
+            return []
+        # Bursts leave in order of start, so one that is over may wait for a longer one around it.
+        earliest = min((track.start - 2 for track in following), default=now + 1) * self._cell
+        ready = sorted((burst for burst in self._waiting if burst.start <= earliest), key=lambda b: b.start)
+        self._waiting = [burst for burst in self._waiting if burst.start > earliest]
+        return ready
+
+    def _samples(self, start: int, stop: int) -> np.ndarray:
+        pieces = []
+        origin = self._seen
+        for hop in reversed(self._history):
+            origin -= len(hop)
+            if origin < stop:
+                pieces.append(hop[max(start - origin, 0) : stop - origin])
+            if origin <= start:
+                break
+        return np.concatenate(pieces[::-1])
+
+    def _is_modulated(self, start: int, stop: int) -> bool:
+        samples = self._samples((start + 1) * self._cell, (stop - 1) * self._cell)
+        return not is_plain(samples, self.stream.sample_rate)
+
+    def _is_carrier(self, track: Track) -> bool:
+        length = round(CARRIER_SECONDS * self.stream.sample_rate)
+        return (
+            (track.stop + 2) * self._cell > self._seen
+            and track.cells * self._cell > max(length, 0.9 * (track.stop - track.start) * self._cell)
+            and is_plain(self._samples(self._seen - length, self._seen), self.stream.sample_rate)
+        )
+
+    def _band(self, track: Track) -> tuple[float, float]:
+        spacing = self.stream.sample_rate / self._cell
+        return (track.low - 0.5) * spacing, (track.high + 0.5) * spacing
+
+    def _powers(self, track: Track, start: int, stop: int) -> np.ndarray:
+        low, high = self._band(track)
+        samples = self._samples(start, stop)
+        return power(channel_of(samples, self.stream.sample_rate, (low + high) / 2, high - low + CHANNEL_HZ))
+
+    def _start(self, track: Track) -> int:
+        coarse = track.start * self._cell
+        first = max(coarse - 2 * self._cell, 0)
+        powers = self._powers(track, first, coarse + 3 * self._cell)
+        return first + rising_edge(powers, (coarse - first) // 2)
+
+    def _stop(self, track: Track) -> int:
+        coarse = track.stop * self._cell
+        last = min(coarse + 2 * self._cell, self._seen)
+        powers = self._powers(track, max(coarse - 3 * self._cell, 0), last)
+        return last - rising_edge(powers[::-1], (last - coarse) // 2 if last - coarse >= self._cell else 0)
+
+    def _cut(self, track: Track, stop: int) -> _Head:
+        rate, new_rate = self.stream.sample_rate, self.working.sample_rate
+        start = self._start(track)
+        origin = max(start - self._margin, 0)
+        centre = 0.0
+        if self._wanted or new_rate < rate:
+            centre = choose_centre(self._band(track), self._wanted, rate, new_rate)
+        samples = self._samples(origin, max(min(origin + self._frame_span, stop), start + 1))
+        return _Head(start, origin, convert_row(samples, rate, new_rate, centre)[:FRAME_SAMPLES], centre)
+
+    def _finish(self, track: Track) -> Burst:
+        rate = self.stream.sample_rate
+        stop = self._stop(track)
+        head = self._heads.get(track) or self._cut(track, stop + self._margin)
+        span = max(stop - head.start, 1)
+        length = round((head.start + span + self._margin - head.origin) * self.working.sample_rate / rate)
+        channel = CHANNEL_BINS * rate / self._cell
+        snr = (track.snr / track.cells - 1) * (channel / CHANNEL_HZ if self._cell > CHANNEL_BINS else 1)
+        snr_db = float(10 * np.log10(snr))
+        at_edge = track.start == 0 or (track.stop + 1) * self._cell > self._seen
+        reason = None
+        if self.stream.frequency is None and head.centre:
+            reason = OUT_OF_BAND
+        elif at_edge and span < SHORTEST_CUT_SECONDS * rate and (head.start == 0 or stop == self._seen):
+            reason = CUT_SHORT
+        elif snr_db < WEAKEST_DB:
+            reason = TOO_WEAK
+        frequency = self.working.frequency
+        if self.stream.frequency is not None:
+            frequency = self.stream.frequency + head.centre
+        return Burst(head.start, span, head.iq[:length], frequency, snr_db, reason=reason)
