@@ -48,7 +48,7 @@ def phase_noise(rng: np.random.Generator, degrees: np.ndarray, width: int, corre
     """Cycles of jitter with an RMS of `degrees`, which forgets itself in `correlation` samples."""
     spacing = max(round(correlation), 1)
     knots = rng.standard_normal((len(degrees), width // spacing + 2, 1), np.float32)
-    knots *= np.float32(degrees / 360)[..., None]
+    knots *= degrees[..., None] / 360
     # Sine and cosine weights keep the variance level between knots.
     turn = np.arange(spacing, dtype=np.float32) * np.float32(np.pi / 2 / spacing)
     jitter = knots[:, :-1] * np.cos(turn) + knots[:, 1:] * np.sin(turn)
