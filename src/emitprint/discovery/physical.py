@@ -1,0 +1,88 @@
+"""New devices among rejected bursts, by their physical features."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from emitprint.discovery.merging import Separation, merge_neighbours
+from emitprint.encoders.physical.features import CARRIER, KEYING_RATE, Modulation
+from emitprint.encoders.physical.table import Measurements
+from emitprint.openset import grouped
+from emitprint.openset.physical.matching import compare, match
+from emitprint.openset.physical.profiles import Profiles, Summaries, makes, profiles_of, summarise
+
+_SAME_SCORE = 1.5  # groups that score lower against each other are one transmitter
+_FRINGE_SCORE = 3.5  # a far smaller group that scores lower is the larger one's tail
+_FRINGE_SHARE = 0.1
+_CLEAR_OF_ENROLLED = 0.3  # by how much a new device's score must pass the threshold
+_PLACE_DIMENSIONS = 4
+
+
+def find_strangers(
+    bursts: Measurements, occasions: np.ndarray, enrolled: Profiles, threshold: float, fewest: int
+) -> np.ndarray:
+    """A new-device number from 0 for each burst, or -1. A new device has at least `fewest` bursts."""
+    found = np.full(len(bursts), -1)
+    # What has no keying rate is interference, unless such signals are what is being enrolled.
+    unkeyed = (enrolled.seen.modulation == Modulation.OTHER).any() & (bursts.modulation == Modulation.OTHER)
+    rows = np.flatnonzero(np.isfinite(bursts.values[:, KEYING_RATE]) | unkeyed)
+    if len(rows) < fewest:
+        return found
+    bursts, occasions = bursts[rows], occasions[rows]
+    make = makes(bursts)
+    usual = _usual_profiles(bursts, make, occasions, enrolled)
+
+    def survey(groups: np.ndarray) -> tuple[np.ndarray, Separation]:
+        return _survey(summarise(bursts, groups, occasions, make), np.bincount(groups), usual)
+
+    groups = merge_neighbours(np.arange(len(rows)), survey)
+    centres = summarise(bursts, groups, occasions, make).as_bursts()
+    new = np.bincount(groups) >= fewest
+    new[new] = match(centres[new], enrolled)[1] > threshold + _CLEAR_OF_ENROLLED
+    found[rows] = np.where(new, new.cumsum() - 1, -1)[groups]
+    return found
+
+
+def _usual_profiles(
+    bursts: Measurements, make: np.ndarray, occasions: np.ndarray, enrolled: Profiles
+) -> Profiles:
+    """How a unit of each make varies: as its enrolled units do, or else as physics suggests."""
+    whole = summarise(bursts, make, occasions, make)
+    # These bursts may come from many units, so their scatter says nothing of one.
+    blank = replace(
+        whole, scatter=0 * whole.scatter, doubt=0 * whole.doubt, occasions=0 * whole.occasions + 1
+    )
+    prior = profiles_of(blank)
+    family = makes(enrolled.seen.joined(blank).as_bursts())
+    known, unknown = family[: len(enrolled)], family[len(enrolled) :]
+
+    def learned(name: str) -> np.ndarray:
+        typical = grouped.quantiles(getattr(enrolled, name), known, int(family.max()) + 1)[unknown]
+        return np.where(np.isnan(typical), getattr(prior, name), typical)
+
+    scale, drift = learned("scale"), learned("drift")
+    # Bursts that wait to be discovered were heard closer together than an enrolment and its use.
+    scale = np.sqrt(np.maximum(np.square(scale) - 0.75 * np.square(drift), np.square(scale) / 4))
+    return Profiles(blank, scale, drift, learned("spread"), 0 * scale)
+
+
+def _survey(seen: Summaries, sizes: np.ndarray, usual: Profiles) -> tuple[np.ndarray, Separation]:
+    make, centres = seen.labels, seen.as_bursts()
+    scale = np.sqrt(np.square(usual.scale[make]) + seen.doubt)
+    profiles = Profiles(seen, scale, usual.drift[make], usual.spread[make], usual.proven_spread[make])
+
+    noise = np.hypot(usual.scale, grouped.quantiles(centres.errors, make, len(usual)))
+    clarity = np.nan_to_num(usual.spread / noise)
+    clarity[:, CARRIER] = np.inf
+    clearest = np.argsort(-clarity, axis=1)[make, :_PLACE_DIMENSIONS]
+    places = np.nan_to_num((seen.centre - usual.seen.centre[make]) / noise[make])
+    places = np.column_stack([np.take_along_axis(places, clearest, axis=1), 1e6 * make])
+
+    def separation(own: np.ndarray, other: np.ndarray) -> np.ndarray:
+        limit = np.where(sizes[own] < _FRINGE_SHARE * sizes[other], _FRINGE_SCORE, _SAME_SCORE)
+        score = compare(centres[own], profiles, other).score()
+        return np.where(make[own] == make[other], score - limit, np.inf)
+
+    return places, separation

@@ -1,0 +1,119 @@
+"""One burst's physical features, with the error of each measurement."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from emitprint.encoders.physical import keying, shapes
+from emitprint.encoders.physical.features import Modulation
+from emitprint.encoders.physical.keying import Runs, Tones, middle
+from emitprint.encoders.physical.timing import Estimate, average, keying_period, shortest_class
+from emitprint.encoders.physical.unkeyed import unkeyed_features
+
+_SHORTEST_BURST = 32
+_FEWEST_PULSES = 5
+
+Estimates = dict[str, Estimate]
+
+
+def measure_burst(samples: np.ndarray, rate: float) -> tuple[Modulation, Estimates]:
+    """The burst's modulation, and the features it has, in their units; the carrier is counted from 0 Hz."""
+    peak = float(np.abs(samples.view(np.float32)).max(initial=0))
+    if len(samples) < _SHORTEST_BURST or not 1e-30 < peak < math.inf:
+        return Modulation.NONE, {}
+    samples = samples * np.float32(1 / peak)
+    clean = keying.denoised(samples)
+    on = keying.pulses(np.abs(clean))
+    if not len(on.starts):
+        return Modulation.NONE, {}
+    if tones := keying.tones(clean, on):
+        return Modulation.FSK, _frequency_keyed(samples, tones, rate)
+    whole = on.where((on.starts > 0) & (on.ends < len(samples) - 1))
+    if len(whole.starts) >= _FEWEST_PULSES and (found := _on_off_keyed(samples, whole, rate)):
+        return Modulation.OOK, found
+    active = samples[max(int(on.starts[0]), 0) : int(on.ends[-1]) + 1]
+    if len(active) < _SHORTEST_BURST:
+        return Modulation.NONE, {}
+    return Modulation.OTHER, unkeyed_features(active, rate)
+
+
+def _on_off_keyed(samples: np.ndarray, on: Runs, rate: float) -> Estimates:
+    hertz = rate / (2 * math.pi)
+    short = shortest_class(on.widths)
+    width = middle(on.widths[short])
+    if width < 4:
+        return {}
+    # Every pulse is read over the length of the shortest, so that the mix of long and short does not count.
+    starts = on.starts[on.widths > 0.8 * width]
+    runs = shapes.windows(samples, starts + width / 8, int(width * 3 / 4))
+    frequency, chirp = shapes.sweep(runs, shapes.rough_frequency(runs))
+    carrier = average(frequency)
+    if not carrier.error * math.sqrt(len(frequency)) * runs.shape[1] < 1.5:  # noise, not a tone
+        return {}
+    period = keying_period(on.starts)
+    settling = shapes.settling(shapes.windows(samples, starts + 0.5, int(width)), carrier.value)
+    found = {
+        "carrier": Estimate(_wrapped(carrier.value), carrier.error).scaled(hertz),
+        "keying rate": period.scaled(rate / period.value**2),
+        "pulse width": average(on.widths[short]).scaled(100 / period.value),
+        "pulse chirp": average(chirp).scaled(hertz),
+        "burst chirp": shapes.trend(starts, frequency).scaled(hertz * rate / 1e3),
+        "turn-on phase": settling.scaled(180 / math.pi),
+    }
+    if not shapes.is_clipped(runs):
+        reach = int(min(width, middle(on.starts[1:] - on.ends[:-1])) / 4)
+        found["droop"] = shapes.droop(runs).scaled(100)
+        if reach >= 4:
+            for name, edges in (("rise time", on.starts), ("fall time", on.ends)):
+                edge = shapes.edge_time(samples, edges, reach, carrier.value, edges is on.starts)
+                found[name] = edge.scaled(1e6 / rate)
+    return found
+
+
+class _Tone(NamedTuple):
+    frequency: Estimate
+    width: Estimate
+    chirp: Estimate
+    times: np.ndarray
+    wander: np.ndarray  # each run's frequency less the tone's
+
+
+def _frequency_keyed(samples: np.ndarray, tones: Tones, rate: float) -> Estimates:
+    hertz = rate / (2 * math.pi)
+    period = keying_period(tones.upper.starts)
+    upper = _tone(samples, tones.upper, tones.upper_frequency)
+    lower = _tone(samples, tones.lower, tones.lower_frequency)
+    high, low = _wrapped(upper.frequency.value), _wrapped(lower.frequency.value)
+    error = math.hypot(upper.frequency.error, lower.frequency.error) / 2
+    wander = shapes.trend(np.append(upper.times, lower.times), np.append(upper.wander, lower.wander))
+    # Tones over half the rate apart are sliced the short way round the circle, which swaps them.
+    sense = math.copysign(1, high - low)
+    return {
+        "carrier": Estimate((high + low) / 2, error).scaled(hertz),
+        "deviation": Estimate(abs(high - low) / 2, error).scaled(hertz),
+        "keying rate": period.scaled(rate / period.value**2),
+        "mark bias": _half_difference(upper.width, lower.width).scaled(sense * 100 / period.value),
+        "tone settling": _half_difference(upper.chirp, lower.chirp).scaled(sense * hertz),
+        "burst chirp": wander.scaled(hertz * rate / 1e3),
+    }
+
+
+def _tone(samples: np.ndarray, runs: Runs, rough: float) -> _Tone:
+    lone = runs.where(shortest_class(runs.widths))  # a filtered modulator swings further in longer runs
+    span = 3 * max(round(middle(lone.widths) / 4), 1)
+    frequency, chirp = shapes.sweep(
+        shapes.windows(samples, (lone.starts + lone.ends - span + 1) / 2, span), rough
+    )
+    level = average(frequency)
+    return _Tone(level, average(lone.widths), average(chirp), lone.starts, frequency - level.value)
+
+
+def _wrapped(frequency: float) -> float:
+    return (frequency + math.pi) % (2 * math.pi) - math.pi
+
+
+def _half_difference(first: Estimate, second: Estimate) -> Estimate:
+    return Estimate((first.value - second.value) / 2, math.hypot(first.error, second.error) / 2)

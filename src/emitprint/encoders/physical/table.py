@@ -1,0 +1,65 @@
+"""The physical features of many frames."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from emitprint.encoders.physical.features import CARRIER, COLUMN, FEATURES, Modulation
+from emitprint.encoders.physical.measuring import measure_burst
+from emitprint.io.frames import Frames
+
+ASSUMED_TUNING = 433.92e6  # where none is known, only to turn parts per million into hertz
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """One row a burst and one column for each of `FEATURES`, with NaN where it could not be measured."""
+
+    modulation: np.ndarray
+    values: np.ndarray
+    errors: np.ndarray  # one standard deviation
+
+    def __len__(self) -> int:
+        return len(self.modulation)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Measurements:
+        return Measurements(self.modulation[rows], self.values[rows], self.errors[rows])
+
+
+def usual_tuning(frames: Frames) -> float | None:
+    known = np.sort(frames.frequency[np.isfinite(frames.frequency)])
+    return float(known[len(known) // 2]) if len(known) else None
+
+
+def measure(frames: Frames, tuning: float | None) -> Measurements:
+    """Measure every frame. Frames of unknown frequency count as at `tuning`; with None, all are tuned alike."""
+    modulation = np.zeros(len(frames), np.int64)
+    table = np.full((len(frames), len(FEATURES), 2), np.nan)
+    with np.errstate(all="ignore"):
+        for row, samples in enumerate(frames.rows()):
+            modulation[row], found = measure_burst(samples, frames.sample_rate)
+            for name, estimate in found.items():
+                table[row, COLUMN[name]] = estimate
+    table[~np.isfinite(table).all(axis=2)] = np.nan
+    modulation[np.isnan(table[:, CARRIER, 0])] = Modulation.NONE
+    table[modulation == Modulation.NONE] = np.nan
+    values, errors = table[..., 0].copy(), np.abs(table[..., 1])
+    values[:, CARRIER] += ASSUMED_TUNING if tuning is None else np.nan_to_num(frames.frequency, nan=tuning)
+    return Measurements(modulation, values, errors)
+
+
+def feature_table(frames: Frames) -> dict[str, np.ndarray]:
+    """Each feature that some frame has, by a title such as `carrier (Hz)`, with NaN for the frames without.
+
+    The carrier is counted from the frames' usual tuning.
+    """
+    tuning = usual_tuning(frames)
+    values = measure(frames, tuning).values
+    values[:, CARRIER] -= ASSUMED_TUNING if tuning is None else tuning
+    return {
+        f"{feature.name} ({feature.unit})": column
+        for feature, column in zip(FEATURES, values.T, strict=True)
+        if np.isfinite(column).any()
+    }

@@ -1,0 +1,57 @@
+"""Statistics of many groups of rows at once. Groups are numbered from 0, and NaN is a missing value."""
+
+from __future__ import annotations
+
+import numpy as np
+
+
+def numbered(*keys: np.ndarray) -> np.ndarray:
+    """A group number for each distinct combination of the keys."""
+    groups = np.zeros(len(keys[0]), np.int64)
+    for key in keys:
+        codes = np.unique(key.astype(str) if key.dtype == object else key, return_inverse=True)[1]
+        groups = np.unique(groups * (codes.max(initial=0) + 1) + codes, return_inverse=True)[1]
+    return groups
+
+
+def first_rows(groups: np.ndarray) -> np.ndarray:
+    return np.unique(groups, return_index=True)[1]
+
+
+def sums(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+    """(count, columns) totals of (rows, columns)."""
+    present = np.where(np.isnan(values), 0, values)
+    return np.stack([np.bincount(groups, column, count) for column in present.T], axis=1)
+
+
+def quantiles(values: np.ndarray, groups: np.ndarray, count: int, share: float = 0.5) -> np.ndarray:
+    """(count, columns) quantiles of (rows, columns), interpolated as NumPy does; medians by default."""
+    found = np.full((count, values.shape[1]), np.nan)
+    for column in np.flatnonzero(np.isfinite(values).any(axis=0)):
+        present = np.isfinite(values[:, column])
+        members, numbers = groups[present], values[present, column]
+        ordered = numbers[np.lexsort((numbers, members))]
+        sizes = np.bincount(members, minlength=count)
+        filled = sizes > 0
+        position = (sizes.cumsum() - sizes + share * (sizes - 1))[filled]
+        below, above = ordered[np.floor(position).astype(int)], ordered[np.ceil(position).astype(int)]
+        found[filled, column] = below + (above - below) * (position % 1)
+    return found
+
+
+def heaviest(weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The row of greatest weight in each group that has rows; the earliest of equals."""
+    order = np.lexsort((-weights, groups))
+    return order[first_rows(groups[order])]
+
+
+def split_at_gaps(groups: np.ndarray, values: np.ndarray, widest: np.ndarray | float) -> np.ndarray:
+    """Divide groups where their sorted values leap by more than `widest`. Missing ones join the median."""
+    count = int(groups.max(initial=-1)) + 1
+    filled = np.where(np.isnan(values), quantiles(values[:, None], groups, count)[groups, 0], values)
+    order = np.lexsort((filled, groups))
+    limits = np.broadcast_to(widest, values.shape)[order]
+    leaps = (np.diff(groups[order]) != 0) | (np.diff(filled[order]) > np.fmax(limits[1:], limits[:-1]))
+    divided = np.zeros_like(groups)
+    divided[order[1:]] = leaps.cumsum()
+    return divided

@@ -1,0 +1,135 @@
+"""How unlike a profile a burst is, as a likelihood ratio against another unit of the same make."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from emitprint.encoders.physical.features import FEATURES, Modulation
+from emitprint.encoders.physical.table import Measurements
+from emitprint.openset.physical.profiles import Profiles
+
+TAILS = 6  # degrees of freedom of the Student t that a genuine burst's features follow
+_MAKE_TOLERANCE = 0.15
+_OTHER_MAKE = 4.0  # added to the score for each sign of another design
+_SHORTLIST = 16
+_BATCH_CELLS = 1 << 20
+_MARKS_MAKE = np.array([feature.marks_make for feature in FEATURES])
+_IS_OSCILLATOR = np.array([feature.oscillator is not None for feature in FEATURES])
+
+
+class Comparison(NamedTuple):
+    """Bursts against one profile each. A feature that either lacks has NaN `sigmas`, and counts for nothing."""
+
+    sigmas: np.ndarray  # (..., features)
+    cost: np.ndarray  # (..., features) the log likelihood ratio lost, from what a perfect match would have
+    contrast: np.ndarray  # (..., features) the log of how much further another unit strays than this one
+    proven_contrast: np.ndarray
+    foreign: np.ndarray  # (...) signs of another design
+
+    def evidence(self) -> np.ndarray:
+        """Ranks profiles: the log likelihood ratio, with a little plain distance to settle ties."""
+        distance = np.nansum(np.log1p(np.abs(self.sigmas)), axis=-1)
+        return (self.contrast - self.cost).sum(axis=-1) - 10 * self.foreign - distance / 20
+
+    def score(self) -> np.ndarray:
+        """The cost as a standard normal deviate of genuine bursts, whichever features could be measured."""
+        contrasts, means, variances = _genuine_cost()
+        mean = np.interp(self.contrast, contrasts, means).sum(axis=-1) + 1e-9
+        skew = np.interp(self.contrast, contrasts, variances).sum(axis=-1) / (9 * mean**2) + 1e-9
+        total = np.maximum(self.cost.sum(axis=-1) - self._excused(), 0)
+        # Wilson and Hilferty: the cube root of a gamma variable is nearly normal.
+        return (np.cbrt(total / mean) - 1 + skew) / np.sqrt(skew) + _OTHER_MAKE * self.foreign
+
+    def _excused(self) -> np.ndarray:
+        """Up to half the cost of the oscillator that moved most, as far as the rest vouch for the device."""
+        moved = self.cost * _IS_OSCILLATOR
+        worst = moved.argmax(axis=-1)[..., None]
+        support = self.proven_contrast - self.cost
+        others = support.sum(axis=-1) - np.take_along_axis(support, worst, -1)[..., 0]
+        return np.clip(2 * others, 0, moved.max(axis=-1) / 2)
+
+
+def compare(bursts: Measurements, profiles: Profiles, chosen: np.ndarray) -> Comparison:
+    """Compare each burst with the profile that `chosen` (bursts,) names, or with each of (k, bursts)."""
+    centre = profiles.seen.centre[chosen]
+    offset = bursts.values - centre
+    variance = np.square(profiles.scale[chosen]) + np.square(bursts.errors)
+    sigmas = offset / np.sqrt(variance)
+    present = np.isfinite(sigmas)
+    ratio = np.where(present, 1 + 2 * np.square(profiles.spread[chosen]) / variance, 1)
+    proven = np.where(present, 1 + 2 * np.square(profiles.proven_spread[chosen]) / variance, 1)
+    squared = np.where(present, np.square(sigmas), 0)
+    tolerance = np.square(_MAKE_TOLERANCE * centre[..., _MARKS_MAKE]) + 25 * variance[..., _MARKS_MAKE]
+    foreign = np.nansum(
+        np.minimum(np.square(np.square(offset[..., _MARKS_MAKE]) / tolerance), 1) / 2, axis=-1
+    )
+    foreign += 3 * (bursts.modulation != profiles.seen.modulation[chosen])
+    return Comparison(sigmas, _cost(squared, ratio), np.log(ratio) / 2, np.log(proven) / 2, foreign)
+
+
+def match(bursts: Measurements, profiles: Profiles) -> tuple[np.ndarray, np.ndarray]:
+    """Each burst's likeliest profile and its score against it; -1 and NaN if nothing was measured."""
+    nearest, score = np.full(len(bursts), -1), np.full(len(bursts), np.nan)
+    for rows, candidates in likely_profiles(bursts, profiles):
+        comparison = compare(bursts[rows], profiles, candidates)
+        best = comparison.evidence().argmax(axis=0), np.arange(len(rows))
+        nearest[rows] = candidates[best]
+        score[rows] = Comparison(*(part[best] for part in comparison)).score()
+    return nearest, score
+
+
+def likely_profiles(bursts: Measurements, profiles: Profiles) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Batches of the measured bursts' row numbers, each with (k, rows) profiles worth comparing."""
+    measured = np.flatnonzero(bursts.modulation != Modulation.NONE)
+    shortlist = _Shortlist(profiles) if len(profiles) > _SHORTLIST else None
+    step = _BATCH_CELLS // max(len(profiles), _SHORTLIST * len(FEATURES)) + 1
+    for first in range(0, len(measured), step):
+        rows = measured[first : first + step]
+        yield (
+            rows,
+            shortlist(bursts[rows]) if shortlist else np.tile(np.arange(len(profiles))[:, None], len(rows)),
+        )
+
+
+def _cost(squared_sigmas: np.ndarray, variance_ratio: np.ndarray) -> np.ndarray:
+    tail = squared_sigmas / TAILS
+    return (TAILS + 1) / 2 * np.log((1 + tail) / (1 + tail / variance_ratio))
+
+
+@cache
+def _genuine_cost() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A grid of contrasts, and the mean and variance of a genuine burst's cost at each."""
+    contrasts, squared = np.linspace(0, 2.5, 51) ** 2, np.square(np.arange(0.025, 15, 0.05))
+    density = (1 + squared / TAILS) ** (-(TAILS + 1) / 2)
+    density /= density.sum()
+    cost = _cost(squared, np.exp(2 * contrasts)[:, None])
+    mean = cost @ density
+    return contrasts, mean, np.square(cost) @ density - np.square(mean)
+
+
+class _Shortlist:
+    """Picks the profiles worth a full comparison, by one matrix product."""
+
+    def __init__(self, profiles: Profiles) -> None:
+        centre, present = profiles.seen.centre, np.isfinite(profiles.seen.centre)
+        self._used = present.any(axis=0)
+        centre, present = centre[:, self._used], present[:, self._used]
+        self._origin = np.nanmedian(centre, axis=0)
+        self._scale = np.nanmedian(profiles.scale[:, self._used], axis=0)
+        self._spread = np.nanmedian(profiles.spread[:, self._used], axis=0)
+        centre = np.where(present, centre - self._origin, 0)
+        other_modulation = profiles.seen.modulation[:, None] != np.arange(len(Modulation))
+        self._terms = np.hstack([present, centre, np.square(centre), other_modulation]).T.copy()
+
+    def __call__(self, bursts: Measurements) -> np.ndarray:
+        offset = bursts.values[:, self._used] - self._origin
+        variance = np.square(self._scale) + np.square(bursts.errors[:, self._used])
+        weight = np.nan_to_num(1 / variance - 1 / (variance + 2 * np.square(self._spread)))
+        offset = np.nan_to_num(offset)
+        own_modulation = 1e12 * (bursts.modulation[:, None] == np.arange(len(Modulation)))
+        terms = np.hstack([weight * np.square(offset), -2 * weight * offset, weight, own_modulation])
+        return np.argpartition(terms @ self._terms, _SHORTLIST, axis=1)[:, :_SHORTLIST].T

@@ -1,0 +1,92 @@
+"""Sort an enrolment's bursts into each device's states, and leave out the strays."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from emitprint.encoders.physical.features import CARRIER, KEYING_RATE, Modulation
+from emitprint.encoders.physical.table import Measurements
+from emitprint.io.frames import Frames, is_set
+from emitprint.openset import grouped
+from emitprint.openset.physical.matching import compare, match
+from emitprint.openset.physical.profiles import makes, profiles_of, summarise
+
+_OCCASION_SECONDS = 20.0
+_GAP_IN_DRIFTS = 6.0
+_SAME_DEVICE_SCORE = 1.5
+_STRAY_SCORE = 4.0
+
+
+def occasions_of(frames: Frames) -> np.ndarray:
+    """Number the rows so that those heard together, whose features vary too little, share a number."""
+    placed = is_set(frames.group) | np.isfinite(frames.time)
+    alone = np.where(placed, -1, np.arange(len(frames)))
+    moment = np.nan_to_num(frames.time) // _OCCASION_SECONDS
+    return grouped.numbered(frames.source, frames.receiver, frames.day, frames.group, moment, alone)
+
+
+def screen(bursts: Measurements, labels: np.ndarray, occasions: np.ndarray) -> np.ndarray:
+    """A state number from 0 for each measured burst, or -1 for a stray. Every device keeps a state."""
+    designs = makes(bursts, labels)
+    states = _split_oscillators(bursts, designs, labels, occasions)
+    first = grouped.first_rows(states)
+    owner = grouped.numbered(labels[first])
+    cells = grouped.numbered(states, occasions)
+    heard = states[grouped.first_rows(cells)]
+    support = np.bincount(heard, np.sqrt(np.bincount(cells)))
+    # Interference seldom has a keying rate, and can outnumber a sensor's bursts.
+    keyed = np.bincount(states, np.isfinite(bursts.values[:, KEYING_RATE])) > 0
+    support *= np.where(keyed, np.where(bursts.modulation[first] == Modulation.OTHER, 0.5, 1), 0.1)
+    main = grouped.heaviest(support, owner)[owner]
+    share = support / support[main]
+    same_design = designs[first] == designs[first][main]
+    lasting = (np.bincount(heard) >= 3) & (np.bincount(states) >= 5)
+    backed = np.where(same_design, (share >= 0.4) | lasting, share >= 0.7)
+    is_main = main == np.arange(len(main))
+    kept = (share == 1) | (backed & (support >= 2))
+    kept &= is_main | ~_heard_elsewhere(bursts, states, labels, occasions, is_main)
+    return _renumbered(_without_outliers(bursts, _renumbered(np.where(kept[states], states, -1)), occasions))
+
+
+def _split_oscillators(
+    bursts: Measurements, designs: np.ndarray, labels: np.ndarray, occasions: np.ndarray
+) -> np.ndarray:
+    """Part each design's bursts where an oscillator leaps by more than drift and their scatter explain."""
+    profiles = profiles_of(summarise(bursts, designs, occasions, labels))
+    count = len(profiles)
+    offsets = np.abs(bursts.values - grouped.quantiles(bursts.values, designs, count)[designs])
+    # Two bursts that disagree say nothing of scatter.
+    scatter = grouped.quantiles(offsets, designs, count, 0.3) * (np.bincount(designs) > 2)[:, None]
+    steps = np.minimum(scatter, 3 * profiles.drift)
+    widest = (_GAP_IN_DRIFTS * profiles.drift + 4 * steps)[designs] + 5 * bursts.errors
+    return grouped.split_at_gaps(designs, bursts.values[:, CARRIER], widest[:, CARRIER])
+
+
+def _heard_elsewhere(
+    bursts: Measurements, states: np.ndarray, labels: np.ndarray, occasions: np.ndarray, is_main: np.ndarray
+) -> np.ndarray:
+    """Which states are another device's main one: that device was on the air too, or a file was misplaced."""
+    seen = summarise(bursts, states, occasions, labels)
+    rows = is_main[states]
+    mains = profiles_of(
+        summarise(bursts[rows], grouped.numbered(states[rows]), occasions[rows], labels[rows])
+    )
+    nearest, score = match(seen.as_bursts()[~is_main], mains)
+    elsewhere = np.zeros(len(is_main), bool)
+    elsewhere[~is_main] = (score < _SAME_DEVICE_SCORE) & (mains.seen.labels[nearest] != seen.labels[~is_main])
+    return elsewhere
+
+
+def _without_outliers(bursts: Measurements, states: np.ndarray, occasions: np.ndarray) -> np.ndarray:
+    rows = np.flatnonzero(states >= 0)
+    profiles = profiles_of(summarise(bursts[rows], states[rows], occasions[rows], states[rows]))
+    score = compare(bursts[rows], profiles, states[rows]).score()
+    stray = score > _STRAY_SCORE
+    stray[grouped.heaviest(-score, states[rows])] = False
+    remaining = states.copy()
+    remaining[rows[stray]] = -1
+    return remaining
+
+
+def _renumbered(states: np.ndarray) -> np.ndarray:
+    return np.where(states >= 0, np.searchsorted(np.unique(states[states >= 0]), states), -1)
