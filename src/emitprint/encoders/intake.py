@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
@@ -13,6 +12,8 @@ from emitprint.encoders.handcrafted import Preamble, handcrafted_features
 from emitprint.encoders.spectrogram import SHORTEST, spectrogram, unit_power
 from emitprint.errors import UsageError
 from emitprint.io.frames import Frames
+from emitprint.signals.convert import convert
+from emitprint.signals.front_end import Tuning
 
 Transform = Literal["iq", "spectrogram"]
 
@@ -61,7 +62,7 @@ class Intake:
     def cut(self, frames: Frames) -> Windows:
         """Raises UsageError if `frames` hold another kind of signal."""
         self.check(frames)
-        frames = self._at_own_rate(frames)
+        frames = convert(frames, Tuning(self.sample_rate))
         if self.windows == 1:
             return Windows(unit_power(frames.at_width(self.width)), np.arange(len(frames)))
         count = max(frames.width // self.width, 1)
@@ -75,10 +76,13 @@ class Intake:
 
     def inputs(self, iq: np.ndarray) -> dict[str, np.ndarray]:
         """What the network is fed for the windows `iq`, by the name of each input."""
-        inputs = {"samples": self.samples(iq)}
-        if self.features:
-            inputs["features"] = handcrafted_features(iq, self.sample_rate, self.preamble)[:, : self.features]
-        return inputs
+        return {"samples": self.samples(iq)} | self.features_of(iq)
+
+    def features_of(self, iq: np.ndarray) -> dict[str, np.ndarray]:
+        """The `features` input, if the network takes one."""
+        if not self.features:
+            return {}
+        return {"features": handcrafted_features(iq, self.sample_rate, self.preamble)[:, : self.features]}
 
     def samples(self, iq: np.ndarray) -> np.ndarray:
         """(windows, 2, width) of I and Q, or (windows, 1, frequencies, times)."""
@@ -98,14 +102,3 @@ class Intake:
                 f"the model was trained at {self.sample_rate:,.0f} S/s, too far from the "
                 f"{frames.sample_rate:,.0f} S/s of these frames to be the same signal; train one on them"
             )
-
-    def _at_own_rate(self, frames: Frames) -> Frames:
-        ratio = Fraction(self.sample_rate / frames.sample_rate).limit_denominator(1000)
-        if ratio == 1:
-            return frames
-        from scipy.signal import resample_poly
-
-        iq = resample_poly(frames.iq, ratio.numerator, ratio.denominator, axis=1)
-        length = -(-frames.length * ratio.numerator // ratio.denominator)
-        iq[np.arange(iq.shape[1]) >= length[:, None]] = 0
-        return Frames.of(iq, self.sample_rate, length=length)

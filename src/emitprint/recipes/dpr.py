@@ -142,7 +142,7 @@ def _references(
 
 def _warn_of_weaknesses(screening: Screening, validation_count: int, frr: float) -> None:
     if not screening.above_chance:
-        log.warning("The encoder tells these devices apart no better than chance; train it further")
+        log.warning("The encoder names these devices no better than chance; train it further")
     elif not screening.settings("high"):
         log.warning("No perturbation confuses the encoder, so dpr falls back on nearest-neighbour distances")
     if 0 < frr < 1 / validation_count:

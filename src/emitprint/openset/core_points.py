@@ -1,0 +1,103 @@
+"""The rejection model of `vq`: the core points of the DBSCAN that finds one cluster for each device."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from emitprint.encoders.holdout import rows_by_label
+from emitprint.openset.neighbours import nearest_by_distance
+from emitprint.openset.scores import budget_threshold
+
+MIN_SAMPLES = (3, 5, 8, 10, 15)
+RADII = 40
+MOST_SEARCHED = 6000  # the search is quadratic, so larger enrolments are sampled evenly over their devices
+FEWEST_A_DEVICE = 20
+
+
+class Trial(NamedTuple):
+    """What DBSCAN gives with one pair of settings."""
+
+    radius: float
+    min_samples: int
+    clusters: int
+    coverage: float  # the share of points that are not noise
+
+
+@dataclass(frozen=True)
+class CorePoints:
+    points: np.ndarray
+    threshold: float
+    trial: Trial
+
+    @classmethod
+    def fit(
+        cls, latents: np.ndarray, labels: np.ndarray, calibrating: np.ndarray, frr: float, seed: int
+    ) -> CorePoints:
+        """From at least two latents. The threshold is set on the rows that `calibrating` marks."""
+        rng = np.random.default_rng(seed)
+        devices = rows_by_label(labels)
+        share = max(MOST_SEARCHED // len(devices), FEWEST_A_DEVICE) if len(labels) > MOST_SEARCHED else None
+        searched = np.sort(np.concatenate([rng.permutation(rows)[:share] for rows in devices]))
+        reach = nearest_by_distance(latents[searched], latents[searched], max(MIN_SAMPLES))[0]
+        trial = min(
+            dbscan_trials(latents[searched], reach),
+            key=lambda one: (abs(one.clusters - len(devices)), -one.coverage, -one.min_samples, one.radius),
+        )
+        sparseness = reach[:, trial.min_samples - 1]
+        core = sparseness <= trial.radius
+        for rows in rows_by_label(labels[searched]):
+            if not core[rows].any():
+                core[rows[np.argsort(sparseness[rows])[: -(-len(rows) // 2)]]] = True
+        rows, cores = np.flatnonzero(calibrating), searched[core]
+        distances, nearest = nearest_by_distance(latents[rows], latents[cores], 2)
+        # A core point is left out of its own score, which would be 0.
+        genuine = np.where(cores[nearest[:, 0]] == rows, distances[:, -1], distances[:, 0])
+        return cls(latents[cores], budget_threshold(genuine, frr), trial)
+
+    def distance(self, latents: np.ndarray) -> np.ndarray:
+        return nearest_by_distance(latents, self.points)[0][:, 0]
+
+
+def dbscan_trials(latents: np.ndarray, reach: np.ndarray) -> list[Trial]:
+    """The whole grid, without running DBSCAN. `reach` holds each point's nearest distances, from 0 up.
+
+    Core points are joined at a radius exactly where the minimum spanning tree of mutual reachability has an
+    edge no longer than it, so one tree for each `min_samples` answers for every radius.
+    """
+    counts = [count for count in MIN_SAMPLES if count <= len(latents)] or [len(latents)]
+    cores = np.ascontiguousarray(reach[:, np.subtract(counts, 1)].T)
+    distances = _pairwise(latents)
+    trials = []
+    for count, core in zip(counts, cores, strict=True):
+        edges, covered_from = _spanning_tree(distances, core)
+        for radius in np.geomspace(max(np.median(core), 1e-6), max(3 * core.max(), 1e-6), RADII).tolist():
+            clusters = int(np.sum(core <= radius) - np.sum(edges <= radius))
+            trials.append(Trial(radius, count, clusters, float(np.mean(covered_from <= radius))))
+    return trials
+
+
+def _pairwise(latents: np.ndarray) -> np.ndarray:
+    centred = latents - latents.mean(axis=0)
+    squares = np.vecdot(centred, centred)
+    distances = centred @ (-2 * centred.T)
+    distances += squares
+    distances += squares[:, None]
+    np.fill_diagonal(distances, 0)
+    return np.sqrt(np.maximum(distances, 0, out=distances), out=distances)
+
+
+def _spanning_tree(distances: np.ndarray, core: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Prim's algorithm: the tree's edge lengths, and the radius from which each point is not noise."""
+    joining, edges, covered_from = np.full((3, len(core)), np.inf, np.float32)
+    outside = core.copy()  # infinite once a point is in the tree
+    point = 0
+    for step in range(len(core)):
+        outside[point] = joining[point] = np.inf
+        covered_from[point] = np.maximum(distances[point], core).min()
+        np.minimum(joining, np.maximum(np.maximum(distances[point], core[point]), outside), out=joining)
+        point = int(joining.argmin())
+        edges[step] = joining[point]
+    return edges, covered_from
