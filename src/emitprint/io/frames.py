@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -80,11 +81,13 @@ class Frames:
             return parts[0]
         if len({part.sample_rate for part in parts}) != 1:
             raise UsageError("only frames of one sample rate can be joined")
-        width = max(part.width for part in parts)
+        iq = np.zeros((sum(map(len, parts)), max(part.width for part in parts)), np.complex64)
+        for part, stop in zip(parts, accumulate(map(len, parts)), strict=True):
+            iq[stop - len(part) : stop, : part.width] = part.iq
         columns: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts]) for name in COLUMNS
         }
-        return replace(parts[0], iq=np.concatenate([part.at_width(width) for part in parts]), **columns)
+        return replace(parts[0], iq=iq, **columns)
 
     def __len__(self) -> int:
         return len(self.iq)

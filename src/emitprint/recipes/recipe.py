@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from emitprint.openset.scores import Scores
 from emitprint.specs import NoOptions
 
 DEFAULT_FRR = 0.03
+DEFAULT_SEED = 42
 MIN_GROUP = 5  # bursts that a stranger must send before it can become a device
 
 
@@ -43,7 +44,7 @@ class Enrolment:
 class Settings:
     options: Any  # an instance of the recipe's `Options`
     frr: float = DEFAULT_FRR
-    seed: int = 42
+    seed: int = DEFAULT_SEED
     model: Model | None = None
     checkpoint: Path | None = None  # where training keeps its progress, to resume after an interrupt
 
@@ -119,6 +120,11 @@ class Recipe(ABC):
         with np.errstate(invalid="ignore"):
             score = np.bincount(members, single.score[measured], count) / sizes
         return Scores(nearest, score, 2 * np.bincount(members, single.accepted[measured], count) > sizes)
+
+    @classmethod
+    def can(cls, method: Literal["explain", "calibrated"]) -> bool:
+        """Whether the recipe has its own `method`, where this class only refuses."""
+        return getattr(cls, method) is not getattr(Recipe, method)
 
     def findings(self) -> Findings:
         return Findings()

@@ -1,0 +1,108 @@
+"""Turns a fitted recipe's scores into verdicts on named devices."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from emitprint.errors import UsageError
+from emitprint.io.frames import Frames, is_set
+from emitprint.judging.addresses import Owners, find_alerts, sent_by_owner
+from emitprint.judging.screening import only, screen
+from emitprint.judging.verdicts import KNOWN, UNCONFIRMED, UNKNOWN, UNUSABLE, Verdicts, without_samples
+from emitprint.openset.scores import Scores
+from emitprint.recipes.recipe import Recipe
+
+FUSIONS = ("file", "group", "claimed")
+UNMEASURABLE = "its features cannot be measured"
+
+
+class Judge:
+    """A recipe with the name, standing and addresses of each label."""
+
+    def __init__(
+        self, recipe: Recipe, names: Sequence[Any], confirmed: Sequence[bool], owners: Owners
+    ) -> None:
+        self.recipe = recipe
+        self.owners = owners
+        # The last entry answers for label -1.
+        self._names = np.array([*names, None], object)
+        self._standing = np.array([*(KNOWN if sure else UNCONFIRMED for sure in confirmed), UNKNOWN], object)
+
+    def scores(self, frames: Frames, fuse: str | None = None) -> tuple[Frames, Scores]:
+        """`frames` with a reason on the rows that cannot be judged, and a score for each other row."""
+        check_fusion(fuse)
+        frames, usable = screen(frames)
+        if not usable.any():
+            return frames, _blank(len(frames))
+        sound = only(frames, usable)
+        scores = self.recipe.score(sound)
+        if fuse:
+            scores = self._fused(sound, scores, fuse)
+        if not usable.all():
+            scores = _placed(scores, usable, _blank(len(frames)))
+        if (unmeasured := usable & (scores.nearest < 0)).any():
+            frames = frames.with_columns(reason=np.where(unmeasured, UNMEASURABLE, frames.reason))
+        return frames, scores
+
+    def verdicts(self, frames: Frames, scores: Scores, explain: bool = False) -> Verdicts:
+        judged = scores.nearest >= 0
+        matched = np.where(scores.accepted, scores.nearest, -1)
+        explanation = np.full(len(frames), None, object)
+        if explain and judged.any():
+            deviations = self.recipe.explain(frames[judged], scores.nearest[judged])
+            explanation[judged] = np.fromiter(deviations, object)
+        return Verdicts(
+            without_samples(frames),
+            verdict=np.where(judged, self._standing[matched], np.array(UNUSABLE, object)),
+            device=self._names[matched],
+            nearest=self._names[scores.nearest],
+            score=scores.score.astype(np.float64),
+            alert=find_alerts(self.owners, frames.claimed, matched, judged),
+            explanation=explanation,
+        )
+
+    def _fused(self, frames: Frames, single: Scores, fuse: str) -> Scores:
+        keys: Iterable[Hashable]
+        if fuse == "file":
+            members, keys = np.ones(len(frames), bool), frames.source
+        elif fuse == "group":
+            members, keys = is_set(frames.group), zip(frames.source, frames.group, strict=True)
+        else:
+            # Packets that do not match an address's owner stay apart, so genuine ones cannot outvote them.
+            genuine = sent_by_owner(
+                self.owners, frames.claimed, np.where(single.accepted, single.nearest, -1)
+            )
+            members, keys = is_set(frames.claimed), zip(frames.claimed, genuine.tolist(), strict=True)
+        members &= single.nearest >= 0
+        if not members.any():
+            return single
+        numbers: dict[Hashable, int] = {}
+        kept = (key for key, member in zip(keys, members, strict=True) if member)
+        groups = np.array([numbers.setdefault(key, len(numbers)) for key in kept])
+        nearest, score, accepted = (
+            column[groups] for column in self.recipe.fuse(only(frames, members), groups)
+        )
+        if fuse == "claimed":
+            suspect = ~genuine & np.array([address in self.owners for address in frames.claimed])
+            cleared = sent_by_owner(self.owners, frames.claimed[members], nearest)
+            accepted = accepted & ~(suspect[members] & cleared)
+        return _placed(Scores(nearest, score, accepted), members, single)
+
+
+def check_fusion(fuse: str | None) -> None:
+    if fuse not in (None, *FUSIONS):
+        raise UsageError(f"bursts can be fused by {', '.join(FUSIONS)}, not by {fuse!r}")
+
+
+def _blank(rows: int) -> Scores:
+    return Scores(np.full(rows, -1), np.full(rows, np.nan), np.zeros(rows, bool))
+
+
+def _placed(part: Scores, rows: np.ndarray, among: Scores) -> Scores:
+    whole = Scores(*(column.copy() for column in among))
+    for column, values in zip(whole, part, strict=True):
+        column[rows] = values
+    return whole

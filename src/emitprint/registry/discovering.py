@@ -1,0 +1,51 @@
+"""Turning the kept unknown bursts into new, unconfirmed devices."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from emitprint.recipes.recipe import MIN_GROUP
+from emitprint.registry.draft import Draft
+from emitprint.registry.frame_store import Role
+from emitprint.registry.roster import Device
+
+
+@dataclass(frozen=True)
+class NewDevice:
+    device: str
+    bursts: int
+    claimed: list[str]  # the addresses that it used
+
+
+def discover(draft: Draft, dry_run: bool) -> list[NewDevice]:
+    recipe, waiting = draft.recipe, draft.stored(Role.UNKNOWN)
+    if len(waiting) < MIN_GROUP:
+        return []
+    # Some may have become known since they were kept.
+    scores = recipe.score(waiting.frames)
+    waiting = waiting[~scores.accepted & (scores.nearest >= 0)]
+    if len(waiting) < MIN_GROUP:
+        return []
+    groups = recipe.cluster(waiting.frames, draft.enrolment(), draft.settings())
+    numbers, sizes = np.unique(groups[groups >= 0], return_counts=True)
+    members = [np.flatnonzero(groups == number) for number in numbers[sizes >= MIN_GROUP]]
+    members.sort(key=lambda rows: rows[0])
+    names = draft.roster.numbered_names("new", draft.roster.discoveries + 1, len(members))
+    found = [
+        NewDevice(name, len(rows), sorted(set(waiting.frames.claimed[rows]) - {None}))
+        for name, rows in zip(names, members, strict=True)
+    ]
+    if found and not dry_run:
+        devices = [Device(name, confirmed=False, discovered=True) for name in names]
+        draft.roster = replace(
+            draft.roster,
+            devices=(*draft.roster.devices, *devices),
+            discoveries=draft.roster.discoveries + len(devices),
+        )
+        keys = np.repeat([device.key for device in devices], [len(rows) for rows in members])
+        draft.enrolled = draft.enrolled + replace(waiting[np.concatenate(members)], keys=keys)
+        draft.fit(extending=recipe)
+        draft.save(f"discover {', '.join(names)}")
+    return found

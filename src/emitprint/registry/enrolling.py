@@ -1,0 +1,184 @@
+"""Changes that bring in frames or settings from outside: enrol, refit and calibrate."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from emitprint.encoders.model import Model
+from emitprint.errors import EmitprintError, UsageError
+from emitprint.io.frames import Frames, is_set
+from emitprint.judging.screening import only, screen
+from emitprint.recipes import find_recipe
+from emitprint.recipes.fitting import prepare
+from emitprint.recipes.recipe import DEFAULT_SEED, MIN_GROUP
+from emitprint.registry.draft import Draft
+from emitprint.registry.frame_store import Held
+from emitprint.registry.roster import Device, tidy_name
+from emitprint.specs import spec_name
+
+
+@dataclass(frozen=True)
+class Method:
+    """A user's choice of how to fit. What is None stays as the registry has it."""
+
+    recipe: str | None = None
+    model: Model | None = None
+    frr: float | None = None
+
+
+@dataclass(frozen=True)
+class EnrolledDevice:
+    device: str
+    bursts: int  # stored for it in all
+    added: int
+    set_aside: int  # stored, but unlike its other bursts and so left out of the fit
+
+
+@dataclass(frozen=True)
+class FitReport:
+    """What an enrolment or a refit learned."""
+
+    devices: list[EnrolledDevice]
+    skipped: dict[str, int] = field(default_factory=dict)  # why bursts were not stored: how many
+    separation: dict[str, float] = field(default_factory=dict)  # feature: spread between / within devices
+    confusable: list[tuple[str, str]] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)  # the recipe's own tables and figures
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The share of a receiver's calibration bursts that are accepted and named rightly."""
+
+    receiver: str
+    bursts: int
+    devices: int
+    before: float
+    after: float
+
+
+def choose(draft: Draft, method: Method) -> bool:
+    """Apply `method` to the draft, and say whether that changed anything."""
+    before, model = draft.roster, draft.model
+    recipe = method.recipe or before.recipe
+    frr = before.frr if method.frr is None else method.frr
+    prepare(recipe, frr, DEFAULT_SEED, None)
+    outdated = recipe != before.recipe if before.own_model else spec_name(recipe) != spec_name(before.recipe)
+    if method.model or outdated:
+        draft.model = method.model
+    own_model = before.own_model and draft.model is model
+    draft.roster = replace(before, recipe=recipe, frr=frr, own_model=own_model)
+    return draft.roster != before or draft.model != model
+
+
+def enroll(draft: Draft, frames: Frames, method: Method, fewest_bursts: int = 1) -> FitReport:
+    changed = choose(draft, method)
+    skipped: Counter[str] = Counter()
+    offered = _enrollable(frames, fewest_bursts, skipped)
+    unconfirmed = [device.key for device in draft.roster.devices if not device.confirmed]
+    settled = draft.enrolled[~np.isin(draft.enrolled.keys, unconfirmed)]
+    fresh = offered[~offered.among(settled)].distinct()
+    skipped["already enrolled"] = len(offered) - len(fresh)
+    if not len(fresh) and not changed:
+        return _report(draft, Counter(), skipped, fitted=False)
+
+    names = [tidy_name(name) for name in fresh.frames.device]
+    devices = {device.name: device for device in draft.roster.devices}
+    newcomers = [name for name in dict.fromkeys(names) if name not in devices]
+    devices |= {name: Device(name) for name in newcomers}
+    devices |= {name: replace(devices[name], confirmed=True) for name in set(names)}
+    draft.roster = replace(draft.roster, devices=tuple(devices.values()))
+    fresh = replace(fresh, keys=np.array([devices[name].key for name in names], np.int64))
+    draft.enrolled = draft.enrolled[~draft.enrolled.among(fresh)] + fresh
+    draft.calibration = draft.calibration[~draft.calibration.among(fresh)]
+    if newcomers and draft.roster.own_model and find_recipe(draft.roster.recipe)[0].needs.retraining:
+        draft.model = None
+    draft.fit()
+    draft.save(f"enroll {len(fresh)} bursts of {_listed(list(dict.fromkeys(names)))}")
+    return _report(draft, Counter(names), skipped, fitted=True)
+
+
+def refit(draft: Draft, method: Method) -> FitReport:
+    choose(draft, method)
+    draft.fit()
+    draft.save(f"refit with {draft.roster.recipe} at a false-rejection budget of {draft.roster.frr:g}")
+    return _report(draft, Counter(), Counter(), fitted=True)
+
+
+def calibrate(draft: Draft, frames: Frames, receiver: str) -> Calibration:
+    """Replace `receiver`'s calibration with one from `frames`.
+
+    If none of them is labelled with an enrolled device, each is taken to come from its nearest one.
+    """
+    recipe = draft.recipe
+    if not recipe.can("calibrated"):
+        raise UsageError(f"the recipe {draft.roster.recipe} cannot be calibrated; the default recipe can")
+    sample = Held.of(only(*screen(frames)).with_columns(receiver=None)).distinct()
+    sample = sample[~sample.among(draft.enrolled)]
+    if len(sample) < MIN_GROUP:
+        raise EmitprintError(
+            f"calibration needs {MIN_GROUP} usable bursts that are not enrolled, not {len(sample)}"
+        )
+    before = recipe.score(sample.frames)
+    label_of = {name: label for label, name in enumerate(draft.roster.names)}
+    labels = np.array([label_of.get(name and tidy_name(name), -1) for name in sample.frames.device])
+    if (labels < 0).all():
+        labels = before.nearest
+    used = labels >= 0
+    if not used.any():
+        raise EmitprintError("no burst of an enrolled device could be measured")
+    keys = np.array([device.key for device in draft.roster.devices])[labels]
+    sample = Held(sample.frames.with_columns(receiver=receiver), sample.digests, keys)[used]
+    others = draft.calibration[
+        (draft.calibration.frames.receiver != receiver) & ~draft.calibration.among(sample)
+    ]
+    if set(sample.digests) != set(draft.calibration.digests[draft.calibration.frames.receiver == receiver]):
+        draft.calibration = others + sample
+        draft.fit()
+        draft.save(f"calibrate {receiver}")
+    after = draft.recipe.score(sample.frames)
+    return Calibration(
+        receiver,
+        bursts=len(sample),
+        devices=len(set(sample.keys)),
+        before=float(np.mean((before.accepted & (before.nearest == labels))[used])),
+        after=float(np.mean(after.accepted & (after.nearest == labels[used]))),
+    )
+
+
+def _enrollable(frames: Frames, fewest_bursts: int, skipped: Counter[str]) -> Held:
+    frames, usable = screen(frames)
+    skipped.update(frames.reason[~usable])
+    labelled = usable & is_set(frames.device)
+    skipped["no device name"] = int(np.sum(usable & ~labelled))
+    counts = Counter(frames.device[labelled])
+    regular = labelled & np.array([counts[name] >= fewest_bursts for name in frames.device], bool)
+    skipped[f"address heard fewer than {fewest_bursts} times"] = int(np.sum(labelled & ~regular))
+    if not regular.any():
+        causes = ", ".join(f"{count} {cause}" for cause, count in (+skipped).items())
+        raise EmitprintError(f"nothing to enrol: {causes or 'no burst was found'}")
+    return Held.of(only(frames, regular))
+
+
+def _report(draft: Draft, added: Counter[str], skipped: Counter[str], fitted: bool) -> FitReport:
+    names, labels = draft.roster.names, draft.labels(draft.enrolled)
+    findings = draft.recipe.findings()
+    stored = np.bincount(labels, minlength=len(names))
+    set_aside = np.bincount(labels[findings.set_aside if fitted else []], minlength=len(names))
+    return FitReport(
+        [
+            EnrolledDevice(name, int(stored[at]), added[name], int(set_aside[at]))
+            for at, name in enumerate(names)
+        ],
+        dict(+skipped),
+        findings.separation,
+        [(names[one], names[other]) for one, other in findings.confusable],
+        findings.details,
+    )
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names) if len(names) <= 5 else f"{len(names)} devices"

@@ -1,0 +1,84 @@
+"""Bringing input to a registry's signal and working tuning."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from emitprint.errors import UsageError
+from emitprint.inputs import Inputs, Reading, conform
+from emitprint.io.frames import Frames
+from emitprint.registry.roster import Roster
+from emitprint.signals import find_front_end
+from emitprint.signals.front_end import Tuning
+from emitprint.specs import spec_name, with_options
+
+# Large enough that a transaction and a recipe's set-up are shared by many bursts.
+_BATCH_BYTES = 16 << 20
+
+
+def reading_for(roster: Roster, signal: str | None) -> Reading:
+    """The registry's signal and tuning. `signal` may add options to it, or name it where it has none."""
+    if signal and roster.signal:
+        if spec_name(signal) != spec_name(roster.signal):
+            held = spec_name(roster.signal)
+            raise UsageError(f"this registry holds {held} devices; keep {spec_name(signal)} ones in another")
+        options = dict.fromkeys(
+            pair for spec in (roster.signal, signal) for pair in spec.partition(":")[2].split(",")
+        )
+        signal = f"{spec_name(signal)}:{','.join(filter(None, options))}".rstrip(":")
+    signal = signal or roster.signal
+    if signal and roster.equalised and not getattr(find_front_end(signal)[1], "equalised", True):
+        signal = with_options(signal, equalised="true")
+    return Reading(signal, roster.working)
+
+
+def gather(
+    inputs: Inputs | Frames, roster: Roster, signal: str | None, labelled: bool
+) -> tuple[Reading, Frames]:
+    """All of the input in one table, and how it was read. A first enrolment sets the signal and tuning."""
+    reading = replace(reading_for(roster, signal), labelled=labelled)
+    if isinstance(inputs, Frames):
+        if not reading.working:
+            tuned = inputs.frequency[np.isfinite(inputs.frequency)]
+            working = Tuning(inputs.sample_rate, float(tuned[0]) if len(tuned) else None)
+            reading = replace(reading, signal=reading.signal or inputs.signal, working=working)
+        return reading, conform(inputs, reading)
+    if not reading.working:
+        signal = reading.signal or inputs.stated_signal()
+        reading = replace(reading, signal=signal, working=inputs.lowest_tuning(signal))
+    return reading, inputs.collect(reading)
+
+
+def batches_for(
+    inputs: Inputs | Frames, roster: Roster, signal: str | None, fuse: str | None, labelled: bool = False
+) -> Iterator[Frames]:
+    """The input in batches that never divide a group that `fuse` would form."""
+    reading = replace(reading_for(roster, signal), labelled=labelled)
+    if isinstance(inputs, Frames):
+        yield conform(inputs, reading)
+    elif fuse == "claimed":
+        yield from _joined([inputs.batches(reading)])
+    elif fuse:
+        yield from _coalesced(_joined(batches for _, batches in inputs.by_source(reading)))
+    else:
+        yield from _coalesced(inputs.batches(reading))
+
+
+def _joined(groups: Iterable[Iterable[Frames]]) -> Iterator[Frames]:
+    return map(Frames.join, filter(None, map(list, groups)))
+
+
+def _coalesced(batches: Iterable[Frames]) -> Iterator[Frames]:
+    held: list[Frames] = []
+    rows = width = 0
+    for batch in batches:
+        if held and (rows + len(batch)) * max(width, batch.width) * batch.iq.itemsize > _BATCH_BYTES:
+            yield Frames.join(held)
+            held, rows, width = [], 0, 0
+        held.append(batch)
+        rows, width = rows + len(batch), max(width, batch.width)
+    if held:
+        yield Frames.join(held)

@@ -1,0 +1,65 @@
+-- The last row is the registry's present state; the others are what undo returns to.
+CREATE TABLE versions (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    time REAL NOT NULL,
+    summary TEXT NOT NULL,
+    roster TEXT NOT NULL,
+    model BLOB,
+    fit BLOB,
+    fit_version INTEGER
+);
+
+CREATE TABLE blobs (digest BLOB PRIMARY KEY, content BLOB NOT NULL);
+
+CREATE TABLE frames (
+    id INTEGER PRIMARY KEY,
+    digest BLOB NOT NULL UNIQUE,
+    role TEXT NOT NULL,
+    device INTEGER,
+    length INTEGER NOT NULL,
+    frequency REAL,
+    receiver TEXT,
+    day TEXT,
+    claimed TEXT,
+    "group" TEXT,
+    source TEXT,
+    "index" INTEGER,
+    start INTEGER,
+    span INTEGER,
+    time REAL,
+    timestamp REAL,
+    snr_db REAL
+);
+CREATE INDEX frames_by_role ON frames (role, device, length);
+
+-- Apart from frames, so that changing a frame's role does not rewrite its samples.
+CREATE TABLE samples (
+    frame INTEGER PRIMARY KEY REFERENCES frames ON DELETE CASCADE,
+    iq BLOB NOT NULL
+);
+
+-- Where each frame was before the version that moved it.
+CREATE TABLE moves (
+    version INTEGER NOT NULL REFERENCES versions ON DELETE CASCADE,
+    frame INTEGER NOT NULL REFERENCES frames ON DELETE CASCADE,
+    role TEXT NOT NULL,
+    device INTEGER,
+    receiver TEXT,
+    PRIMARY KEY (frame, version)
+) WITHOUT ROWID;
+CREATE INDEX moves_by_version ON moves (version);
+
+CREATE TABLE sightings (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    digest INTEGER NOT NULL UNIQUE,
+    seen REAL NOT NULL,
+    verdict TEXT NOT NULL,
+    nearest INTEGER,
+    score REAL,
+    alert TEXT,
+    claimed TEXT,
+    receiver TEXT,
+    source TEXT,
+    "index" INTEGER,
+    snr_db REAL
+);

@@ -1,0 +1,115 @@
+"""What identification leaves behind: a log of sightings, the unknown bursts and each device's latest ones."""
+
+from __future__ import annotations
+
+import sqlite3
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from emitprint.io.frames import Frames
+from emitprint.judging.verdicts import KNOWN, UNCONFIRMED, UNKNOWN, Verdicts
+from emitprint.openset.scores import Scores
+from emitprint.registry import frame_store
+from emitprint.registry.frame_store import Held, Role
+from emitprint.registry.roster import Roster
+
+MOST_SIGHTINGS = 200_000
+MOST_UNKNOWN_BYTES = 256 << 20
+RECENT_BURSTS = 12
+
+
+@dataclass(frozen=True)
+class Sighting:
+    id: int
+    seen: float  # Unix time: the burst's own where known, else when it was identified
+    verdict: str  # as it was given then
+    device: str | None  # under today's name
+    nearest: str | None
+    score: float | None
+    alert: str | None
+    claimed: str | None
+    receiver: str | None
+    source: str | None
+    index: int
+    snr_db: float | None
+
+
+def remember(
+    connection: sqlite3.Connection, roster: Roster, frames: Frames, scores: Scores, verdicts: Verdicts
+) -> None:
+    keys = np.array([*(device.key for device in roster.devices), 0])[scores.nearest]
+    held = Held.of(frames, np.where(scores.accepted, keys, 0))
+    rows = zip(
+        (int.from_bytes(digest[:8], signed=True) for digest in held.digests),
+        np.where(np.isnan(frames.timestamp), time.time(), frames.timestamp).tolist(),
+        *(
+            column.tolist()
+            for column in (verdicts.verdict, keys, verdicts.score, verdicts.alert, frames.claimed)
+        ),
+        *(column.tolist() for column in (frames.receiver, frames.source, frames.index, frames.snr_db)),
+        strict=True,
+    )
+    connection.executemany(
+        """INSERT INTO sightings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+        ON CONFLICT (digest) DO UPDATE SET verdict = excluded.verdict, nearest = excluded.nearest,
+        score = excluded.score, alert = excluded.alert""",
+        (row for row, judged in zip(rows, scores.nearest >= 0, strict=True) if judged),
+    )
+    connection.execute(
+        "DELETE FROM sightings WHERE id <= (SELECT max(id) FROM sightings) - ?", (MOST_SIGHTINGS,)
+    )
+
+    if (unknown := verdicts.verdict == UNKNOWN).any():
+        frame_store.keep(connection, held[unknown], Role.UNKNOWN)
+        frame_store.trim_unknown(connection, MOST_UNKNOWN_BYTES)
+    recent = held[_last_of_each(held.keys, RECENT_BURSTS) & scores.accepted]
+    frame_store.keep(connection, recent, Role.RECENT)
+    frame_store.trim_recent(connection, np.unique(recent.keys).tolist(), RECENT_BURSTS)
+    frame_store.sweep(connection)
+
+
+def read(
+    connection: sqlite3.Connection, roster: Roster, limit: int, device: str | None, since: float, alerts: bool
+) -> list[Sighting]:
+    """The latest sightings, newest first."""
+    names = {key: roster.devices[label].name for key, label in roster.labels_by_key().items()}
+    conditions = ["seen >= ?", *(["alert NOT NULL"] if alerts else [])]
+    if device is not None:
+        wanted = roster.find(device)
+        conditions.append(
+            f"verdict != '{UNKNOWN}' AND nearest IN ({','.join(map(str, (wanted.key, *wanted.absorbed)))})"
+        )
+    rows = connection.execute(
+        f"""SELECT id, seen, verdict, nearest, score, alert, claimed, receiver, source, "index", snr_db
+        FROM sightings WHERE {" AND ".join(conditions)} ORDER BY id DESC LIMIT ?""",
+        (since, limit),
+    )
+    return [
+        Sighting(number, seen, verdict, None if verdict == UNKNOWN else names.get(key), names.get(key), *rest)
+        for number, seen, verdict, key, *rest in rows
+    ]
+
+
+def tally(connection: sqlite3.Connection) -> list[tuple[int, int, float]]:
+    """For each device key, how often and when last it was accepted."""
+    return connection.execute(
+        "SELECT nearest, count(*), max(seen) FROM sightings WHERE verdict IN (?, ?) GROUP BY nearest",
+        (KNOWN, UNCONFIRMED),
+    ).fetchall()
+
+
+def erase(connection: sqlite3.Connection, keys: Sequence[int]) -> None:
+    connection.executemany(
+        "DELETE FROM sightings WHERE nearest = ? AND verdict != ?", ((key, UNKNOWN) for key in keys)
+    )
+    frame_store.trim_recent(connection, keys, 0)
+
+
+def _last_of_each(keys: np.ndarray, count: int) -> np.ndarray:
+    order = np.argsort(keys, kind="stable")
+    last = np.empty(len(keys), bool)
+    last[order] = np.searchsorted(keys[order], keys[order], "right") - np.arange(len(keys)) <= count
+    return last
