@@ -66,8 +66,9 @@ def _is_text(head: bytes) -> bool:
     else:
         text = head.decode("utf-8-sig", "replace")
     odd = len(re.findall("[\0-\x08\x0e-\x1f\x7f-\x9f\ufffd]", text))
-    # A constant level can be a run of one printable byte or two.
-    return odd <= len(text) // 50 and len(set(text)) > 4 and bool(re.search(r"[\s<{,]", text))
+    separators = len(re.findall(r'[\s<,;"]', text))
+    # A quiet signal can be all printable bytes, but of few values or with nothing to separate words.
+    return odd <= len(text) // 50 and separators > len(text) // 200 and len(set(text)) > 2
 
 
 def require_rate(source: str | Path, *candidates: float | None, advice: str = "") -> float:

@@ -9,6 +9,9 @@ from pathlib import Path
 
 from emitprint.errors import InputError
 from emitprint.io.choices import Choices
+from emitprint.io.datasets.oregon_state import place_of
+from emitprint.io.datasets.shen import is_shen
+from emitprint.io.datasets.wisig import is_wisig
 from emitprint.io.faults import foreign_content, read_head, reading
 from emitprint.io.frames_file import has_frames
 from emitprint.io.names import read_name
@@ -27,6 +30,7 @@ _HOUSEKEEPING = (
     "lost+found",
     "@eaDir",
 )
+_HOLDS_IQ = {"frames": has_frames, "wisig": is_wisig, "shen": is_shen}
 _NO_OVERRIDES = Overrides()
 
 
@@ -92,12 +96,14 @@ def _described_elsewhere(entries: list[Path]) -> set[Path]:
 
 def _is_iq(path: Path, choices: Choices) -> bool:
     kind, suffix = kind_of(path), path.suffix.lower()
+    if place := place_of(path):
+        return suffix == ".dat" and not place.is_spectrum
     try:
         with reading(path):
             if kind == "wav":
                 return choices.kind == "wav" or not path.is_file() or not is_audio(path)
-            if kind == "frames":
-                return not path.is_file() or has_frames(path)
+            if kind in _HOLDS_IQ:
+                return not path.is_file() or _HOLDS_IQ[kind](path)
             if kind or (named_datatype(path) and suffix != ".data"):
                 return True
             if suffix not in (*_NEUTRAL_SUFFIXES, ".data") or not path.is_file():

@@ -60,7 +60,7 @@ class FramesFile(FrameSet):
 
 
 def batch_rows(width: int) -> int:
-    return max(1, min(MOST_BATCH_ROWS, BATCH_SAMPLES // width))
+    return max(1, min(MOST_BATCH_ROWS, BATCH_SAMPLES // max(width, 1)))
 
 
 def frames_of(origin: FrameSet, iq: np.ndarray, first: int, **columns: Any) -> Frames:

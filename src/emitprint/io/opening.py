@@ -8,6 +8,10 @@ from pathlib import Path
 
 from emitprint.errors import InputError
 from emitprint.io.choices import Choices
+from emitprint.io.datasets.oracle import WRAPPER, open_oracle
+from emitprint.io.datasets.oregon_state import open_oregon_state, place_of
+from emitprint.io.datasets.shen import open_shen
+from emitprint.io.datasets.wisig import open_wisig
 from emitprint.io.faults import read_head, reading
 from emitprint.io.frames_file import open_frames
 from emitprint.io.raw import open_raw
@@ -22,6 +26,8 @@ _KINDS = {
     **dict.fromkeys((".sigmf", ".sigmf.gz", ".sigmf.xz", ".sigmf.zip"), "archive"),
     **dict.fromkeys((".wav", ".rf64"), "wav"),
     ".npz": "frames",
+    **dict.fromkeys((".pkl", ".pickle"), "wisig"),
+    **dict.fromkeys((".h5", ".hdf5"), "shen"),
 }
 
 
@@ -47,8 +53,10 @@ def kind_of(path: Path) -> str | None:
 def dataset_of(metadata_path: Path) -> Path:
     """The file of samples that a `.sigmf-meta` describes."""
     source = str(metadata_path)
-    metadata = check(read_document(metadata_path, source), source)
-    return metadata_path.with_name(dataset_name(metadata_path.name, metadata, source))
+    document = read_document(metadata_path, source)
+    if WRAPPER in document:
+        return metadata_path.with_suffix(DATA)
+    return metadata_path.with_name(dataset_name(metadata_path.name, check(document, source), source))
 
 
 def _open(path: Path, choices: Choices) -> list[Source]:
@@ -59,8 +67,17 @@ def _open(path: Path, choices: Choices) -> list[Source]:
         return list(open_archive(path, choices))
     if kind == "frames":
         return [open_frames(path, choices)]
+    if kind in ("wisig", "wisig-raw"):
+        return [open_wisig(path, False if choices.kind == "wisig-raw" else None, choices)]
+    if kind == "shen":
+        return [open_shen(path, choices)]
+    if place := place_of(path):
+        return [open_oregon_state(path, place, choices)]
     if metadata_path := _metadata_for(path):
-        return [open_pair(path, metadata_path, choices)]
+        document = read_document(metadata_path, str(path))
+        if WRAPPER in document:
+            return [open_oracle(path, document, choices)]
+        return [open_pair(path, metadata_path, document, choices)]
     if kind == "sigmf" and choices.datatype is None:
         raise InputError(
             path, f"its metadata {path.stem}{META} is missing; restore it, or give --format and --rate"

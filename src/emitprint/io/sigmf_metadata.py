@@ -40,7 +40,6 @@ class Capture(_Core, frozen=True):
     header_bytes: Count = 0
     frequency: float | None = None
     datetime: Any = None
-    unprefixed_frequency: Any = msgspec.field(default=None, name="frequency")  # ORACLE's spelling
 
     @property
     def timestamp(self) -> float | None:

@@ -6,13 +6,14 @@ from bisect import bisect_right
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from emitprint.errors import InputError
 from emitprint.io.choices import Choices
 from emitprint.io.datatypes import Datatype, find_datatype
 from emitprint.io.faults import first_stated, foreign_content, read_head, require_rate
 from emitprint.io.names import read_name
-from emitprint.io.sigmf_metadata import Capture, Metadata, check, dataset_name, read_document
+from emitprint.io.sigmf_metadata import Capture, Metadata, check, dataset_name
 from emitprint.io.sources import Annotation
 from emitprint.io.stored import Extent, Store, StoredRecording, pick_channel
 
@@ -20,18 +21,17 @@ from emitprint.io.stored import Extent, Store, StoredRecording, pick_channel
 PAUSE_SECONDS = 0.1
 
 
-def open_pair(path: Path, metadata_path: Path, choices: Choices) -> StoredRecording:
+def open_pair(path: Path, metadata_path: Path, document: dict[str, Any], choices: Choices) -> StoredRecording:
     """`path` is the file that the user named: the metadata or its dataset."""
     source = str(path)
-    metadata = check(read_document(metadata_path, source), source)
+    metadata = check(document, source)
     dataset = metadata_path.with_name(dataset_name(metadata_path.name, metadata, source))
     if not dataset.is_file():
         raise missing_data(source, dataset.name)
     content = foreign_content(read_head(dataset))
     if content and not any(capture.header_bytes for capture in metadata.captures[:1]):
         raise InputError(source, f"its data file {dataset.name} is {content}, not IQ samples")
-    recording = lay_out(source, dataset.name, metadata, Store(dataset), 0, dataset.stat().st_size, choices)
-    return replace(recording, metadata=metadata_path)
+    return lay_out(source, dataset.name, metadata, Store(dataset), 0, dataset.stat().st_size, choices)
 
 
 def missing_data(source: str, name: str) -> InputError:

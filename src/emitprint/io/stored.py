@@ -83,7 +83,6 @@ class StoredRecording(Recording):
     extents: tuple[Extent, ...] = field(repr=False)  # in order, with no gap in their sample numbers
     channels: int = 1
     channel: int = 0
-    metadata: Path | None = None  # the .sigmf-meta that describes it
 
     def __post_init__(self) -> None:
         if not self.samples:

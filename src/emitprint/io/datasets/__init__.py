@@ -1,0 +1,1 @@
+"""Readers of public data sets, in the layouts that their owners publish."""

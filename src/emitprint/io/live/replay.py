@@ -1,0 +1,50 @@
+"""A recording played at the speed at which it was made."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Generator
+from pathlib import Path
+
+from emitprint.errors import InputError
+from emitprint.io.live.link import Link, Piece
+from emitprint.io.live.stream import BLOCK_SECONDS
+from emitprint.io.opening import open_file
+from emitprint.io.sources import BLOCK_SAMPLES, Overrides, Recording
+
+
+class ReplayLink(Link):
+    reopens_when_silent = False
+
+    def __init__(self, path: Path, overrides: Overrides) -> None:
+        recording, *others = open_file(path, overrides)
+        if others or not isinstance(recording, Recording):
+            raise InputError(path, "is not one continuous recording, so it cannot be replayed")
+        self.format, self.sample_rate, self.frequency = (
+            recording.format,
+            recording.sample_rate,
+            recording.frequency,
+        )
+        self._pieces = self._play(recording)
+
+    def open(self) -> None:
+        """The file is opened, and the clock started, by the first read."""
+
+    def read(self, timeout: float) -> Piece | None:
+        if piece := next(self._pieces, None):
+            return piece
+        raise EOFError
+
+    def close(self) -> None:
+        self._pieces.close()
+
+    def _play(self, recording: Recording) -> Generator[Piece, None, None]:
+        began, segment = time.monotonic(), 0
+        for block in recording.blocks(
+            max(1, min(BLOCK_SAMPLES, math.floor(self.sample_rate * BLOCK_SECONDS)))
+        ):
+            due = began + (block.start + len(block.samples)) / self.sample_rate
+            time.sleep(max(0, due - time.monotonic()))
+            yield Piece(block.samples, block.segment != segment, block.frequency)
+            segment = block.segment
