@@ -7,31 +7,38 @@ from dataclasses import replace
 import numpy as np
 
 from emitprint.io.frames import Frames
+from emitprint.signals import DEFAULT_SIGNAL
 from emitprint.signals.dsp import occupied_band, resample, shift
 from emitprint.signals.front_end import Tuning
 
 # The resampler is flat over this share of the lower of its two rates.
 PASSBAND = 0.91
+# Packets cut about frequencies further apart than this share of their rate are on different channels.
+SAME_CHANNEL = 0.02
 
 
 def convert(frames: Frames, working: Tuning) -> Frames:
     """`frames` at the working tuning. Each row's result depends on that row alone.
 
-    A row whose signal lies outside the working band keeps a centre of its own, given in `frequency`.
-    Where either frequency is unknown, the row is taken as tuned alike.
+    A row whose signal lies outside the working band, or a packet on another channel, keeps a centre of its
+    own, given in `frequency`. Where either frequency is unknown, the row is taken as tuned alike.
     """
     wanted = np.nan_to_num((np.nan if working.frequency is None else working.frequency) - frames.frequency)
-    same_rate = frames.sample_rate == working.sample_rate
-    if same_rate and not wanted.any():
+    on_channels = frames.signal not in (None, DEFAULT_SIGNAL)
+    if on_channels:
+        wanted[np.abs(wanted) > SAME_CHANNEL * frames.sample_rate] = 0
+    if frames.sample_rate == working.sample_rate and not wanted.any():
         return frames
-    centres = np.zeros(len(frames))
+    centres = wanted.copy()
+    narrowing = (working.sample_rate < frames.sample_rate) & np.isfinite(frames.frequency)
+    doubtful = ((wanted != 0) | narrowing) & (frames.length > 0) & (not on_channels)
     rows = []
-    for number, row in enumerate(frames.rows()):
-        movable = np.isfinite(frames.frequency[number]) and len(row) and np.isfinite(row).all()
-        if movable and (wanted[number] or working.sample_rate < frames.sample_rate):
-            band = occupied_band(row, frames.sample_rate)
-            centres[number] = choose_centre(band, wanted[number], frames.sample_rate, working.sample_rate)
-        rows.append(convert_row(row, frames.sample_rate, working.sample_rate, centres[number]))
+    with np.errstate(invalid="ignore", over="ignore"):  # rows that are not finite stay so
+        for number, row in enumerate(frames.rows()):
+            if doubtful[number]:
+                band = occupied_band(row, frames.sample_rate)
+                centres[number] = choose_centre(band, wanted[number], frames.sample_rate, working.sample_rate)
+            rows.append(convert_row(row, frames.sample_rate, working.sample_rate, centres[number]))
     packed = Frames.of_rows(rows, working.sample_rate)
     return replace(
         frames,

@@ -40,6 +40,11 @@ def shift(samples: np.ndarray, cycles_per_sample: float) -> np.ndarray:
     return samples * np.outer(coarse, fine).ravel()[: len(samples)]
 
 
+def derotate(rows: np.ndarray, cycles_per_sample: np.ndarray) -> np.ndarray:
+    """Move each row down by its own frequency, keeping the phase of its first sample."""
+    return rows * phasors(np.multiply.outer(-cycles_per_sample, np.arange(rows.shape[-1])))
+
+
 def resample(samples: np.ndarray, rate: float, new_rate: float) -> np.ndarray:
     """A row of samples at another rate, with no delay."""
     if rate == new_rate:
@@ -65,6 +70,6 @@ def mean_spectrum(samples: np.ndarray, size: int) -> np.ndarray:
 def occupied_band(samples: np.ndarray, rate: float) -> tuple[float, float]:
     """The lowest and highest frequency within 10 dB of the spectrum's peak, a DC offset aside."""
     spectrum = mean_spectrum(samples - samples.mean(), 256)
-    strong = np.flatnonzero(spectrum >= spectrum.max() / 10)
+    strong = np.flatnonzero(~(spectrum < spectrum.max() / 10))
     low, high = (strong[[0, -1]] - len(spectrum) // 2) * rate / len(spectrum)
     return float(low), float(high)

@@ -34,6 +34,8 @@ class Pulse(NamedTuple):
     start: int  # in cells
     stop: int
     level: float  # the strongest cell's power
+    entry: float  # the power just inside each end
+    exit: float
     snr: float  # each cell's power over the background, summed
     low: int  # the range of the cells' strongest bins, with 0 at 0 Hz
     high: int
@@ -51,7 +53,9 @@ class PulseFinder:
         # Alternating signs put 0 Hz in the middle of the spectrum.
         self._window = (hann(self.cell) * (-1) ** np.arange(self.cell)).astype(np.complex64)
         self._weights = np.ones(self.cell, np.float32)
-        self._floor: np.ndarray | None = None  # for each channel
+        self._floor = np.zeros(self.cell // (CHANNEL_BINS // 2) - 1, np.float32)  # for each channel
+        self._learnt = False
+        self._silence_seen = False
         self._cells_seen = 0
         self._last_level = 0.0
         self._busy_seconds = 0.0
@@ -65,8 +69,8 @@ class PulseFinder:
             return []
         spectra = self._spectra(cells)
         sounding = _sounding(cells)
-        if self._floor is None:
-            self._begin(hop, spectra, sounding)
+        if not self._learnt:
+            self._begin(cells[sounding], spectra[sounding], silence=not sounding.all())
         levels = self._channels(spectra)
         floor = self._current_floor(levels, sounding)
         ratios = levels / floor
@@ -98,15 +102,17 @@ class PulseFinder:
 
     def _current_floor(self, levels: np.ndarray, sounding: np.ndarray) -> np.ndarray:
         """The learnt floor, or this hop's own where the gain has fallen."""
-        assert self._floor is not None
         heard = levels if sounding.all() else levels[sounding]
         slots = heard[: len(heard) // _SLOT * _SLOT].reshape(-1, _SLOT, levels.shape[1]).sum(axis=1)
         lowest = slots.min(axis=0, initial=np.inf) * np.float32(1.2 / _SLOT)
         return np.maximum(np.minimum(self._floor, lowest), max(levels.max() * 1e-9, _TINY))
 
+    def _peaked(self, spectra: np.ndarray, level: np.ndarray) -> np.ndarray:
+        some_bins = np.sort(spectra[:, :: max(self.cell // 128, 1)], axis=1)
+        return level > PEAKED * some_bins[:, some_bins.shape[1] // 2 - 1]
+
     def _unlike_noise(self, cells: np.ndarray, whitened: np.ndarray, level: np.ndarray) -> np.ndarray:
-        some_bins = np.sort(whitened[:, :: max(self.cell // 128, 1)], axis=1)
-        signal = level > PEAKED * some_bins[:, some_bins.shape[1] // 2 - 1]
+        signal = self._peaked(whitened, level)
         if not signal.all():
             signal[~signal] = kurtosis(cells[~signal]) < CONSTANT_ENVELOPE
         return signal
@@ -118,31 +124,44 @@ class PulseFinder:
             return []
         before = np.concatenate([[self._last_level], level[:-1]])
         adjacent = on - np.concatenate([[-1], on[:-1]]) == 1
-        continues = adjacent & (level < JUMP * before) & (before < JUMP * level)
+        # A weaker cell at either end of a run is only part-filled, which is no jump.
+        rises = level > before
+        part_filled = np.where(rises, np.append(False, ~adjacent[:-1]), np.append(~adjacent[1:], True))
+        continues = (
+            adjacent & (before > 0) & (part_filled | (level < JUMP * before) & (before < JUMP * level))
+        )
         starts = np.concatenate([[0], np.flatnonzero(~continues[1:]) + 1])
         lasts = np.concatenate([starts[1:], [len(on)]]) - 1
-        peak = peak - self.cell // 2
+        strongest = np.maximum.reduceat(level, starts)
+        # Weak and part-filled cells have smeared spectra.
+        telling = level >= np.repeat(strongest / 2, lasts + 1 - starts)
         columns = (
             on[starts] + first,
             on[lasts] + (first + 1),
-            np.maximum.reduceat(level, starts),
+            strongest,
+            level[np.minimum(starts + 1, lasts)],
+            level[np.maximum(lasts - 1, starts)],
             np.add.reduceat(ratio, starts),
-            np.minimum.reduceat(peak, starts),
-            np.maximum.reduceat(peak, starts),
+            np.minimum.reduceat(np.where(telling, peak, self.cell), starts) - self.cell // 2,
+            np.maximum.reduceat(peak * telling, starts) - self.cell // 2,
             continues[starts],
         )
         return list(map(Pulse, *(column.tolist() for column in columns)))
 
-    def _begin(self, hop: np.ndarray, spectra: np.ndarray, sounding: np.ndarray) -> None:
-        """Learn a first background from a hop that may be mostly or wholly burst."""
-        if not sounding.all():
-            self._floor = np.zeros(self._channels(spectra[:1]).shape[1], np.float32)
+    def _begin(self, cells: np.ndarray, spectra: np.ndarray, silence: bool) -> None:
+        """Learn a first background from cells that may be mostly or wholly burst."""
+        self._silence_seen |= silence
+        if not len(cells):
             return
+        if self._silence_seen:
+            # Either padding around a recording, or a recording that has no noise between its bursts.
+            varying = self._spectra(cells - cells.mean(axis=1, keepdims=True))
+            if np.mean(self._peaked(varying, self._channels(varying).max(axis=1))) > 0.75:
+                return
         background = _quietest(spectra)
-        centre = (int(background.argmax()) - self.cell // 2) * self.rate / self.cell
         if background.sum() > spectra.mean(axis=0).sum() / 2:
-            head = hop[: self.cell * 256]
-            channel = channel_of(head, self.rate, centre, 2 * CHANNEL_HZ)
+            centre = (int(background.argmax()) - self.cell // 2) * self.rate / self.cell
+            channel = channel_of(cells[:256].ravel(), self.rate, centre, 2 * CHANNEL_HZ)
             if kurtosis(channel) < 1.3 and not is_plain(channel, self.rate):
                 background[:] = min(np.median(background), background.mean() / 30)
         self._learn(background)
@@ -169,6 +188,7 @@ class PulseFinder:
         typical = max(np.sort(background)[self.cell // 2], background.max() * 1e-7, _TINY)
         self._weights = typical / np.where(background > SPUR * typical, background, typical)
         self._floor = self._channels(background[None])[0]
+        self._learnt = True
 
 
 def _sounding(cells: np.ndarray) -> np.ndarray:

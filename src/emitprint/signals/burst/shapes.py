@@ -33,7 +33,7 @@ def is_plain(samples: np.ndarray, rate: float) -> bool:
     reach = max(2, round(1000 * size / rate))
     peak = int(spectrum.argmax())
     return bool(
-        spectrum.take(np.arange(peak - reach, peak + reach + 1), mode="wrap").sum() > 0.6 * spectrum.sum()
+        spectrum.take(np.arange(peak - reach, peak + reach + 1), mode="wrap").sum() > 0.7 * spectrum.sum()
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from emitprint.signals.burst.pulses import Pulse
+from emitprint.signals.burst.pulses import CHANNEL_BINS, Pulse
 
 GAP_SECONDS = 0.02  # between the pulses of one burst
 PACKET_SECONDS = 0.004  # a modulated pulse and a gap, both this long, end a burst
@@ -13,6 +13,10 @@ BLIP_SECONDS = 0.002  # so little time on the air is no burst when beside a larg
 LEVEL_RATIO = 10.0
 BIN_TOLERANCE = 2
 MOST_OPEN = 16
+
+
+def _alike(level: float, other: float) -> bool:
+    return level / LEVEL_RATIO < other < level * LEVEL_RATIO
 
 
 @dataclass(eq=False)
@@ -25,6 +29,7 @@ class Track:
     low: int
     high: int
     run_start: int  # of its latest unbroken stretch
+    exit: float = 0.0
     longest_run: int = 0
     cells: int = 0
     snr: float = 0.0
@@ -37,17 +42,19 @@ class Track:
         self.longest_run = max(self.longest_run, self.stop - self.run_start)
         self.cells += pulse.stop - pulse.start
         self.snr += pulse.snr
-        # A part-filled cell has a smeared spectrum and says little about level or frequency.
-        if pulse.level > self.level / 2:
-            self.low, self.high = min(self.low, pulse.low), max(self.high, pulse.high)
-        if pulse.stop - pulse.start > 1 or pulse.level > self.level:
+        if pulse.stop - pulse.start > 1:
+            self.exit = pulse.exit
             self.level = max(pulse.level, self.level * 0.8)
+        # Alone, a cell is likely to be part-filled, and says little about frequency.
+        if pulse.stop - pulse.start > 1 or pulse.level > self.level / 2:
+            self.low, self.high = min(self.low, pulse.low), max(self.high, pulse.high)
 
     def level_matches(self, pulse: Pulse) -> bool:
-        return self.level / LEVEL_RATIO < pulse.level < self.level * LEVEL_RATIO
+        """Whether the two peak alike, or meet at a like level, as in a fade."""
+        return _alike(self.level, pulse.level) or _alike(self.exit, pulse.entry)
 
-    def frequency_matches(self, other: Pulse | Track) -> bool:
-        return other.low <= self.high + BIN_TOLERANCE and self.low <= other.high + BIN_TOLERANCE
+    def frequency_matches(self, other: Pulse | Track, bins: int = BIN_TOLERANCE) -> bool:
+        return other.low <= self.high + bins and self.low <= other.high + bins
 
 
 class Tracker:
@@ -134,9 +141,10 @@ class Tracker:
             if other is track or other.spurious:
                 continue
             near = other.start - self.gap <= track.stop and track.start <= other.stop + self.gap
-            inside = other.start <= track.start and track.stop <= other.stop
             if near and track.cells < self._blip and other.cells > 2 * track.cells:
                 return False
-            if inside and other.level > track.level * LEVEL_RATIO / 2 and other.cells > track.cells:
+            overlaps = other.start < track.stop and track.start < other.stop
+            stronger = other.level > track.level * LEVEL_RATIO / 2 and other.cells > track.cells / 4
+            if overlaps and stronger and track.frequency_matches(other, CHANNEL_BINS):
                 return False
         return True

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from emitprint.errors import UsageError
 from emitprint.signals.convert import convert_row
 from emitprint.signals.dsp import fft, power
-from emitprint.signals.dsp_rows import Interpolator, rows_at
+from emitprint.signals.excerpts import Excerpter, rows_at
 from emitprint.signals.front_end import Burst, Tuning, WindowedFrontEnd
+from emitprint.signals.packets import CUT_SHORT, peaks, require_rate
 from emitprint.signals.wifi.payload import LONGEST_PACKET, read_headers, read_senders
 from emitprint.signals.wifi.preamble import (
     LEAST_MATCH,
@@ -62,7 +62,7 @@ class WifiFrontEnd(WindowedFrontEnd):
 
     def __init__(self, stream: Tuning, working: Tuning, options: WifiOptions) -> None:
         super().__init__(stream, working, options)
-        _check_rate(stream)
+        require_rate("wifi", stream.sample_rate, RATE)
         rate = stream.sample_rate
         self._ratio = rate / RATE
         self.hop = 1 << 20
@@ -76,13 +76,13 @@ class WifiFrontEnd(WindowedFrontEnd):
             if nominal_channel(working.frequency) and abs(centre) <= rate / 2 - _HALF_WIDTH:
                 self._centres.append(centre)
         width = round((FRAME_SECONDS + options.lead / WISIG_RATE) * working.sample_rate)
-        self._to_frames = Interpolator(RATE if options.equalised else rate, working.sample_rate, width)
-        self._to_preambles = Interpolator(rate, RATE, PREAMBLE)
-        self._to_probes = Interpolator(rate, RATE, PREAMBLE + 2 * SLACK)
+        self._to_frames = _excerpter(RATE if options.equalised else rate, working.sample_rate, width)
+        self._to_preambles = _excerpter(rate, RATE, PREAMBLE)
+        self._to_probes = _excerpter(rate, RATE, PREAMBLE + 2 * SLACK)
 
     @classmethod
     def working_tuning(cls, stream: Tuning, options: WifiOptions) -> Tuning:
-        _check_rate(stream)
+        require_rate("wifi", stream.sample_rate, RATE)
         if stream.frequency is None:
             return Tuning(WISIG_RATE)
         nearest = float(CHANNELS[np.abs(CHANNELS - stream.frequency).argmin()])
@@ -138,16 +138,18 @@ class WifiFrontEnd(WindowedFrontEnd):
                 frequency,
                 float(locks.snr_db[row]),
                 senders[row] if senders else None,
-                "cut short" if cut_short[row] else "too weak" if locks.snr_db[row] < WEAKEST_DB else None,
+                CUT_SHORT if cut_short[row] else "too weak" if locks.snr_db[row] < WEAKEST_DB else None,
             )
             for row, iq in enumerate(self._frames(window, starts, centre))
         ]
 
     def _frames(self, window: np.ndarray, starts: np.ndarray, centre: float) -> np.ndarray:
         if self.options.equalised:
-            return self._to_frames.whole_rows(equalise(self._to_preambles.cut(window, starts, centre)))
+            preambles = equalise(self._to_preambles(window, starts, centre))
+            apart = np.pad(preambles, ((0, 0), (0, self._to_frames.size)))
+            return self._to_frames(apart.ravel(), np.arange(len(apart)) * apart.shape[1])
         lead = self.options.lead * self.stream.sample_rate / WISIG_RATE
-        return self._to_frames.cut(window, starts - lead, centre)
+        return self._to_frames(window, starts - lead, centre)
 
     def _unexplained(self, window: np.ndarray, candidates: Candidates, bursts: list[Burst]) -> Candidates:
         """The candidates outside every packet found that have a short field's many tones, likeliest first."""
@@ -169,7 +171,8 @@ class WifiFrontEnd(WindowedFrontEnd):
         rate = self.stream.sample_rate
         carriers = (offset + np.arange(-self._period, self._period) / self._period) * rate
         carriers = carriers[np.abs(carriers) <= rate / 2 - _HALF_WIDTH + LARGEST_CARRIER_ERROR]
-        rows = self._to_probes.cut(window, np.full(len(carriers), start - SLACK * self._ratio), carriers)
+        origin = np.array([start - SLACK * self._ratio])
+        rows = np.concatenate([self._to_probes(window, origin, carrier) for carrier in carriers])
         locks = lock(rows, np.zeros(len(rows)))
         best = locks.match.argmax()
         if locks.match[best] < LEAST_MATCH:
@@ -182,9 +185,8 @@ class WifiFrontEnd(WindowedFrontEnd):
         return 0.0 if abs(carrier) < 500e3 else round(carrier / 500e3) * 500e3
 
 
-def _check_rate(stream: Tuning) -> None:
-    if stream.sample_rate < RATE:
-        raise UsageError(f"wifi needs at least 20 MS/s, not {stream.sample_rate / 1e6:g} MS/s")
+def _excerpter(rate: float, new_rate: float, count: int) -> Excerpter:
+    return Excerpter(rate, new_rate, count, flat=9e6, closed=min(rate, WISIG_RATE) / 2)
 
 
 def _lock_all(samples: np.ndarray, candidates: Candidates) -> Locks:
@@ -192,7 +194,7 @@ def _lock_all(samples: np.ndarray, candidates: Candidates) -> Locks:
     locks = lock(rows_at(samples, origins, PREAMBLE + 2 * SLACK), candidates.offset)
     locks = locks._replace(start=locks.start + origins).where(locks.match >= LEAST_MATCH)
     locks = locks.where(np.argsort(locks.start))
-    # Of two locks on one preamble, such as a symbol apart, the better holds.
-    close = np.flatnonzero(np.diff(locks.start) < PREAMBLE)
-    worse = close + (locks.match[close] >= locks.match[close + 1])
-    return locks.where(np.delete(np.arange(len(locks.start)), worse))
+    # An 802.11n header holds a second, shorter pair of training fields, which can lock poorly.
+    after = np.diff(locks.start, prepend=-np.inf)
+    locks = locks.where((after > 2 * PREAMBLE) | (locks.match > 0.5))
+    return locks.where(peaks(locks.match, locks.start, PREAMBLE))

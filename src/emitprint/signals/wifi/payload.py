@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from emitprint.signals.dsp import fft, phasors, power
-from emitprint.signals.dsp_rows import derotate, rows_at
+from emitprint.signals.dsp import derotate, fft, phasors, power
+from emitprint.signals.excerpts import rows_at
 from emitprint.signals.wifi.coding import (
     CERTAIN,
     RATES,

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from emitprint.signals.dsp import fft, ifft, phasors, power
-from emitprint.signals.dsp_rows import derotate, rows_at
+from emitprint.signals.dsp import derotate, fft, ifft, phasors, power
+from emitprint.signals.excerpts import rows_at
 
 RATE = 20e6
 PREAMBLE = 320  # samples at RATE: ten short symbols of 16, a guard of 32, two long symbols of 64
