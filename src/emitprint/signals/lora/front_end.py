@@ -1,0 +1,183 @@
+"""Runs a scanner for each mode over the stream, and turns what they sight into bursts.
+
+Packets last from milliseconds to many seconds, so each is followed as it arrives instead of in a window.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+
+import numpy as np
+
+from emitprint.signals.dsp import shift
+from emitprint.signals.excerpts import Excerpter
+from emitprint.signals.front_end import Burst, FrontEnd, Tuning
+from emitprint.signals.lora.receiver import SEARCH_SYMBOLS, Lock, Receiver
+from emitprint.signals.lora.scanner import Scanner, Sighting
+from emitprint.signals.lora.settings import RASTER, LoraOptions, Mode
+from emitprint.signals.packets import CUT_SHORT, offset_change, require_rate, snr_db
+
+FRAME_SECONDS = 8.192e-3
+FRAME_CHIRPS = 8
+HIGHEST_WORKING_RATE = 1e6
+TICK_SECONDS = 32.768e-3  # all work is done at these intervals, so that it does not depend on the pushes
+LOOK_BACK = 8  # symbols by which a preamble may precede its first sighting
+MOST_UPCHIRPS = 128
+MOST_DATA_SYMBOLS = 640  # 255 bytes at the lowest coding rate take 600
+
+_receiver = lru_cache(maxsize=32)(Receiver)
+_excerpter = lru_cache(maxsize=8)(Excerpter)
+
+
+@dataclass
+class _Preamble:
+    """Sighted, and waiting for its downchirps."""
+
+    scanner: Scanner
+    earliest: float
+    latest: Sighting
+
+
+@dataclass
+class _Packet:
+    """Locked and cut; `burst` gets its span when the packet has ended."""
+
+    receiver: Receiver
+    lock: Lock
+    burst: Burst
+    excess: np.ndarray = field(default_factory=lambda: np.empty(0))
+    values: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    ended: bool = False
+
+
+class LoraFrontEnd(FrontEnd):
+    Options = LoraOptions
+
+    def __init__(self, stream: Tuning, working: Tuning, options: LoraOptions) -> None:
+        super().__init__(stream, working, options)
+        rate, lower_rate = stream.sample_rate, min(stream.sample_rate, working.sample_rate)
+        require_rate("this LoRa signal", lower_rate, min(mode.bandwidth for mode in options.modes()))
+        self._scanners = [Scanner(mode, rate) for mode in options.modes() if mode.bandwidth <= lower_rate]
+        self._tick = math.ceil(TICK_SECONDS * rate - 1e-6)
+        self._slowest = max(scanner.mode.seconds for scanner in self._scanners) * rate
+        self._buffer = np.empty(0, np.complex64)  # holds the stream's samples from `_origin` to `_pushed`
+        self._origin = self._pushed = self._done = 0
+        self._preambles: list[_Preamble] = []
+        self._packets: list[_Packet] = []
+
+    @classmethod
+    def working_tuning(cls, stream: Tuning, options: LoraOptions) -> Tuning:
+        channel = None if stream.frequency is None else options.nominal(stream.frequency)
+        return Tuning(min(stream.sample_rate, HIGHEST_WORKING_RATE), channel)
+
+    def push(self, samples: np.ndarray) -> list[Burst]:
+        self._hold(samples)
+        bursts = []
+        while self._done + self._tick <= self._pushed:
+            self._advance(self._done + self._tick, final=False)
+            bursts += self._release()
+        return bursts
+
+    def flush(self) -> list[Burst]:
+        self._advance(self._pushed, final=True)
+        return [packet.burst for packet in self._packets]
+
+    def _hold(self, samples: np.ndarray) -> None:
+        if self._pushed - self._origin + len(samples) > len(self._buffer):
+            needed = [scanner.searched for scanner in self._scanners]
+            needed += [preamble.earliest for preamble in self._preambles]
+            origin = max(int(min(needed) - (LOOK_BACK + 1) * self._slowest) - self._tick, self._origin)
+            kept = self._buffer[origin - self._origin : self._pushed - self._origin]
+            if len(self._buffer) < 2 * (len(kept) + len(samples)):
+                self._buffer = np.empty(3 * (len(kept) + len(samples)), np.complex64)
+            self._buffer[: len(kept)] = kept
+            self._origin = origin
+        self._buffer[self._pushed - self._origin :][: len(samples)] = samples
+        self._pushed += len(samples)
+
+    def _advance(self, until: int, final: bool) -> None:
+        self._done = until
+        samples = self._buffer[: until - self._origin]
+        for scanner in self._scanners:
+            for sighting in scanner.scan(samples, self._origin):
+                self._note(scanner, sighting)
+        for preamble in list(self._preambles):
+            symbol = preamble.scanner.mode.seconds * self.stream.sample_rate
+            if final or preamble.latest.place + SEARCH_SYMBOLS * symbol <= until:
+                self._preambles.remove(preamble)
+                self._lock(samples, preamble)
+        for packet in self._packets:
+            if not packet.ended:
+                self._follow(samples, packet, final)
+
+    def _note(self, scanner: Scanner, sighting: Sighting) -> None:
+        symbol = scanner.mode.seconds * self.stream.sample_rate
+        for preamble in self._preambles:
+            recent = sighting.place - preamble.latest.place <= LOOK_BACK * symbol
+            if (
+                preamble.scanner is scanner
+                and recent
+                and scanner.same_preamble(sighting.tone, preamble.latest.tone)
+            ):
+                preamble.latest = sighting
+                preamble.earliest = max(preamble.earliest, sighting.place - MOST_UPCHIRPS * symbol)
+                return
+        self._preambles.append(_Preamble(scanner, sighting.place - LOOK_BACK * symbol, sighting))
+
+    def _lock(self, samples: np.ndarray, preamble: _Preamble) -> None:
+        receiver, origin = _receiver(preamble.scanner.mode, self.stream.sample_rate), self._origin
+        sighting = preamble.latest
+        lock = receiver.lock(samples, preamble.earliest - origin, sighting.place - origin, sighting.tone)
+        if lock is None:
+            return
+        lock = replace(lock, start=lock.start + origin, data_start=lock.data_start + origin)
+        for other in self._packets:
+            same_time = abs(other.lock.data_start - lock.data_start) < receiver.symbol
+            if same_time and abs(other.lock.centre - lock.centre) < receiver.mode.bandwidth / 4:
+                return
+        # A preamble that fills all the time looked at may have begun before it.
+        silence = lock.start - max(preamble.earliest + receiver.symbol, -1)
+        few_at_start = lock.start < receiver.symbol and lock.upchirps < FRAME_CHIRPS
+        reason = CUT_SHORT if silence < 0 or few_at_start else None
+        frame, channel = self._frame(samples, receiver.mode, lock)
+        snr = float(snr_db(lock.signal, lock.noise))
+        burst = Burst(max(round(lock.start), 0), 0, frame, channel, snr, reason=reason)
+        self._packets.append(_Packet(receiver, lock, burst))
+        self._packets.sort(key=lambda packet: packet.lock.start)
+
+    def _frame(self, samples: np.ndarray, mode: Mode, lock: Lock) -> tuple[np.ndarray, float | None]:
+        """The opening chirps with their carrier offset, and the channel that this is counted from."""
+        tuned, rate = self.stream.frequency, self.working.sample_rate
+        channel = None if tuned is None else self.options.nominal(tuned + lock.centre)
+        offset = math.remainder(lock.centre, RASTER) if channel is None else tuned + lock.centre - channel
+        offset += float(offset_change(offset, channel, self.working.frequency))
+        width = round(FRAME_SECONDS * rate)
+        cutter = _excerpter(self.stream.sample_rate, rate, width, 0.75 * mode.bandwidth, mode.bandwidth)
+        frame = shift(cutter(samples, np.array([lock.start - self._origin]), lock.centre)[0], offset / rate)
+        frame[round(min(lock.upchirps, FRAME_CHIRPS) * mode.seconds * rate) :] = 0
+        return frame, channel
+
+    def _follow(self, samples: np.ndarray, packet: _Packet, final: bool) -> None:
+        receiver, lock = packet.receiver, packet.lock
+        arrived = min(math.floor((self._done - lock.data_start) / receiver.symbol + 0.1), MOST_DATA_SYMBOLS)
+        if arrived > len(packet.values):
+            starts = lock.data_start - self._origin + np.arange(len(packet.values), arrived) * receiver.symbol
+            heights, values = receiver.read(samples, starts, lock.centre)
+            packet.excess = np.append(packet.excess, heights - lock.threshold)
+            packet.values = np.append(packet.values, values)
+        count, ended = receiver.data_symbols(packet.excess, packet.values)
+        if ended or final or arrived == MOST_DATA_SYMBOLS:
+            end = min(round(lock.data_start + count * receiver.symbol), self._done)
+            packet.burst = replace(packet.burst, span=end - packet.burst.start)
+            packet.ended = True
+
+    def _release(self) -> list[Burst]:
+        """The ended packets that no other can now precede."""
+        limits = [scanner.searched for scanner in self._scanners]
+        horizon = min(limits + [preamble.earliest for preamble in self._preambles])
+        bursts = []
+        while self._packets and self._packets[0].ended and self._packets[0].lock.start <= horizon:
+            bursts.append(self._packets.pop(0).burst)
+        return bursts

@@ -1,0 +1,88 @@
+"""Spots repeated chirps of one mode anywhere in the band.
+
+Against a chirp of the same slope, a symbol's worth of preamble becomes two tones a bandwidth apart, which
+stay put from one symbol to the next whatever the channel and the timing.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from emitprint.signals.dsp import fft, power
+from emitprint.signals.excerpts import fast_size, rows_at
+from emitprint.signals.lora.settings import Mode
+
+LOOKS = 3  # symbols that must show the same tones
+THRESHOLD = 27.0  # their summed power over the noise in a bin; noise alone gives 6
+MOST_FROM_ONE = 10.5  # so that a strong data symbol is not enough
+NOISE_BINS = 32
+
+
+@dataclass(frozen=True)
+class Sighting:
+    place: int  # the stream's sample where the first look began
+    tone: float  # the chirp's frequency, in Hz, half a symbol later
+
+
+class Scanner:
+    def __init__(self, mode: Mode, rate: float) -> None:
+        self.mode, self._rate = mode, rate
+        symbol = mode.seconds * rate
+        # Every other symbol is enough, except for the slowest, where waiting would hold up all other packets.
+        self._stride = symbol * (1 if mode.seconds > 0.02 else 2)
+        self._undo = mode.upchirp(np.arange(round(symbol)) / symbol - 0.5).conj()
+        self._size = NOISE_BINS * fast_size(round(symbol) / NOISE_BINS)
+        self._apart = round(mode.bandwidth / rate * self._size) % self._size
+        self._looks = 0
+        self._earlier = np.zeros((LOOKS - 1, self._size), np.float32)
+
+    @property
+    def searched(self) -> float:
+        """Preambles that began before this sample have been looked for."""
+        return (self._looks - LOOKS) * self._stride
+
+    def scan(self, samples: np.ndarray, origin: int) -> list[Sighting]:
+        """Look at what is new in `samples`, whose first is the stream's sample `origin`."""
+        possible = math.floor((origin + len(samples) - len(self._undo)) / self._stride) + 1
+        if possible <= self._looks:
+            return []
+        places = np.rint(np.arange(self._looks - LOOKS + 1, possible) * self._stride).astype(np.int64)
+        self._looks = possible
+        rows = rows_at(samples, places[LOOKS - 1 :] - origin, len(self._undo))
+        rows *= self._undo
+        spectra = _over_noise(power(fft(rows, self._size)))
+        pairs = spectra + (np.roll(spectra, -self._apart, axis=1) if self._apart else 1)
+        pairs = np.concatenate([self._earlier, np.minimum(pairs, MOST_FROM_ONE, out=pairs)])
+        self._earlier = pairs[1 - LOOKS :]
+        totals = pairs[:-2] + pairs[1:-1]
+        totals += pairs[2:]
+        return [
+            Sighting(int(places[row]), tone)
+            for row in np.flatnonzero(totals.max(axis=1) > THRESHOLD)
+            for tone in self._tones(np.flatnonzero(totals[row] > THRESHOLD), spectra[row])
+        ]
+
+    def same_preamble(self, tone: float, other: float) -> bool:
+        apart = abs(tone - other) / self.mode.bandwidth
+        return min(apart, abs(apart - 1)) < 1 / 16
+
+    def _tones(self, lower: np.ndarray, spectrum: np.ndarray) -> list[float]:
+        bins = np.concatenate([lower, (lower + self._apart) % self._size])
+        strongest_first = bins[np.argsort(-spectrum[bins])]
+        tones: list[float] = []
+        for tone in (((strongest_first / self._size + 0.5) % 1 - 0.5) * self._rate).tolist():
+            if not any(self.same_preamble(tone, other) for other in tones):
+                tones.append(tone)
+        return tones[: len(lower)]
+
+
+def _over_noise(spectra: np.ndarray) -> np.ndarray:
+    """Divide by the mean of nearby bins: carriers and other modes raise only a part of the band."""
+    groups = spectra.reshape(len(spectra), -1, NOISE_BINS)
+    sums = groups @ np.ones(NOISE_BINS, np.float32)
+    around = np.concatenate([sums[:, -1:], sums, sums[:, :1]], axis=1)
+    groups *= (3 * NOISE_BINS / (around[:, :-2] + sums + around[:, 2:] + np.float32(1e-30)))[..., None]
+    return spectra
