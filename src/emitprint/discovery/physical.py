@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from emitprint.discovery.merging import Separation, merge_neighbours
-from emitprint.encoders.physical.features import CARRIER, KEYING_RATE, Modulation
+from emitprint.encoders.physical.features import CARRIER, KEYING_RATE
 from emitprint.encoders.physical.table import Measurements
 from emitprint.openset import grouped
 from emitprint.openset.physical.matching import compare, match
@@ -25,9 +25,10 @@ def find_strangers(
 ) -> np.ndarray:
     """A new-device number from 0 for each burst, or -1. A new device has at least `fewest` bursts."""
     found = np.full(len(bursts), -1)
-    # What has no keying rate is interference, unless such signals are what is being enrolled.
-    unkeyed = (enrolled.seen.modulation == Modulation.OTHER).any() & (bursts.modulation == Modulation.OTHER)
-    rows = np.flatnonzero(np.isfinite(bursts.values[:, KEYING_RATE]) | unkeyed)
+    # What has no keying rate is interference, unless enrolled devices of its modulation often show none either.
+    seen = enrolled.seen
+    rateless = seen.modulation[seen.occasions[:, KEYING_RATE] < 0.7 * seen.occasions[:, CARRIER]]
+    rows = np.flatnonzero(np.isfinite(bursts.values[:, KEYING_RATE]) | np.isin(bursts.modulation, rateless))
     if len(rows) < fewest:
         return found
     bursts, occasions = bursts[rows], occasions[rows]
@@ -52,7 +53,11 @@ def _usual_profiles(
     whole = summarise(bursts, make, occasions, make)
     # These bursts may come from many units, so their scatter says nothing of one.
     blank = replace(
-        whole, scatter=0 * whole.scatter, doubt=0 * whole.doubt, occasions=0 * whole.occasions + 1
+        whole,
+        scatter=0 * whole.scatter,
+        doubt=0 * whole.doubt,
+        repeats=0 * whole.repeats,
+        occasions=0 * whole.occasions + 1,
     )
     prior = profiles_of(blank)
     family = makes(enrolled.seen.joined(blank).as_bursts())
@@ -65,13 +70,13 @@ def _usual_profiles(
     scale, drift = learned("scale"), learned("drift")
     # Bursts that wait to be discovered were heard closer together than an enrolment and its use.
     scale = np.sqrt(np.maximum(np.square(scale) - 0.75 * np.square(drift), np.square(scale) / 4))
-    return Profiles(blank, scale, drift, learned("spread"), 0 * scale)
+    return replace(prior, scale=scale, spread=learned("spread"))
 
 
 def _survey(seen: Summaries, sizes: np.ndarray, usual: Profiles) -> tuple[np.ndarray, Separation]:
     make, centres = seen.labels, seen.as_bursts()
     scale = np.sqrt(np.square(usual.scale[make]) + seen.doubt)
-    profiles = Profiles(seen, scale, usual.drift[make], usual.spread[make], usual.proven_spread[make])
+    profiles = Profiles(seen, scale, usual.drift[make], usual.jitter[make], usual.spread[make], 0 * scale)
 
     noise = np.hypot(usual.scale, grouped.quantiles(centres.errors, make, len(usual)))
     clarity = np.nan_to_num(usual.spread / noise)

@@ -17,7 +17,7 @@ from emitprint.openset.physical.matching import compare, match
 from emitprint.openset.physical.profiles import Profiles, makes, profiles_of, summarise
 from emitprint.openset.physical.reporting import confusable_pairs, separation
 from emitprint.openset.physical.screening import occasions_of, screen
-from emitprint.openset.physical.threshold import threshold_for
+from emitprint.openset.physical.threshold import GROUP_SIZES, thresholds_for
 from emitprint.openset.scores import Scores
 from emitprint.recipes.recipe import MIN_GROUP, Deviation, Enrolment, Findings, Recipe, Settings
 
@@ -34,7 +34,7 @@ class ReceiverOffset:
 class PhysicalRecipe(Recipe):
     tuning: float | None  # what a frame of unknown frequency is taken to be tuned to
     profiles: Profiles
-    threshold: float
+    thresholds: np.ndarray  # for each of `GROUP_SIZES`
     set_aside: np.ndarray
     receivers: dict[str, ReceiverOffset] = field(default_factory=dict)
 
@@ -53,8 +53,12 @@ class PhysicalRecipe(Recipe):
             grouped.numbered(frames.receiver[kept]),
         ]
         rng = np.random.default_rng(settings.seed)
-        threshold = threshold_for(settings.frr, bursts[kept], profiles, states[kept], levels, rng)
-        return cls(tuning, profiles, threshold, np.flatnonzero(~kept))
+        thresholds = thresholds_for(settings.frr, bursts[kept], profiles, states[kept], levels, rng)
+        return cls(tuning, profiles, thresholds, np.flatnonzero(~kept))
+
+    @property
+    def threshold(self) -> float:
+        return float(self.thresholds[0])
 
     def extended(self, enrolment: Enrolment, settings: Settings, first_new: int) -> Self:
         if len(enrolment.frames) <= _REFIT_UP_TO:
@@ -89,7 +93,9 @@ class PhysicalRecipe(Recipe):
             rows = rows[_leading_design(bursts[rows], groups[rows])]
             members = grouped.numbered(groups[rows])
             seen = summarise(bursts[rows], members, rows, groups[rows])
-            for column, judged in zip(fused, self._judge(seen.as_bursts()), strict=True):
+            for column, judged in zip(
+                fused, self._judge(seen.as_bursts(), np.bincount(members)), strict=True
+            ):
                 column[seen.labels] = judged
         return fused
 
@@ -147,8 +153,10 @@ class PhysicalRecipe(Recipe):
             bursts.values[rows, KEYING_RATE] /= 1 + 1e-6 * offset.clock_ppm
         return bursts
 
-    def _judge(self, bursts: Measurements) -> Scores:
+    def _judge(self, bursts: Measurements, sizes: np.ndarray | int = 1) -> Scores:
         nearest, score = match(bursts, self.profiles)
+        # Shifted so that one threshold, and one ranking, serves groups of every size.
+        score -= np.interp(-1 / sizes, -1 / np.array(GROUP_SIZES), self.thresholds) - self.threshold
         return Scores(
             np.where(nearest < 0, -1, self.profiles.seen.labels[nearest]), score, score <= self.threshold
         )
@@ -173,9 +181,9 @@ def _states(bursts: Measurements, labels: np.ndarray, occasions: np.ndarray) -> 
 
 
 def _leading_design(bursts: Measurements, groups: np.ndarray) -> np.ndarray:
-    """Which bursts are of their group's commonest design; those with no keying rate hardly count."""
+    """Which bursts are of their group's commonest design; those that carry no symbols hardly count."""
     designs = makes(bursts, groups)
-    votes = np.bincount(designs, np.where(np.isfinite(bursts.values[:, KEYING_RATE]), 1, 0.01))
+    votes = np.bincount(designs, np.where(bursts.keyed, 1, 0.01))
     return np.isin(designs, grouped.heaviest(votes, groups[grouped.first_rows(designs)]))
 
 

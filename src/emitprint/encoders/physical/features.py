@@ -27,51 +27,52 @@ class Size(NamedTuple):
         return np.hypot(self.fixed, self.share * value)
 
 
-class Oscillator(NamedTuple):
-    """A feature that a crystal holds tightly in some makes, and a SAW resonator or an RC loosely in others."""
+class Source(NamedTuple):
+    """One kind of part that may set a feature."""
 
-    loose_spread: Size
-    loose_share_of_ook: float
-    loose_share_of_rest: float
+    spread: Size  # among units of one make
+    drift: float = 0.15  # how far a unit moves with temperature, supply and age, as a share of `spread`
+    odds_if_ook: float = 1.0  # how common the part is, against the feature's other sources
+    odds_otherwise: float = 1.0
 
 
 class Feature(NamedTuple):
     name: str
     unit: str
-    spread: Size  # among units of one make
     floor: Size  # what level, channel and receiver change, however steady the unit is
-    drift: float = 0.15  # how far a unit moves with temperature, supply and age, as a share of `spread`
-    oscillator: Oscillator | None = None
+    sources: tuple[Source, ...]
+    drifts: bool = False  # follows an oscillator, so temperature may move it by itself
     marks_make: bool = False  # set by design, so a large difference means another make
+    biased: bool = False  # its errors do not average away over bursts
 
+
+_CRYSTAL_CARRIER = Source(Size(share=7 * PPM), 0.038, 1, 9)
+_SAW_CARRIER = Source(Size(share=60 * PPM), 0.075, 3, 1)
+_CRYSTAL_CLOCK = Source(Size(share=20 * PPM), 0.2)
+_RC_CLOCK = Source(Size(share=0.012), 0.25)
+_SYNTHESISED_SHIFT = Source(Size(share=0.001))
+_PULLED_CRYSTAL = Source(Size(share=0.04))
 
 FEATURES = (
+    Feature("carrier", "Hz", Size(share=0.1 * PPM), (_CRYSTAL_CARRIER, _SAW_CARRIER), drifts=True),
     Feature(
-        "carrier", "Hz", Size(0, 8 * PPM), Size(0, 0.15 * PPM), 0.05, Oscillator(Size(0, 70 * PPM), 0.75, 0.1)
+        "keying rate", "Hz", Size(share=10 * PPM), (_CRYSTAL_CLOCK, _RC_CLOCK), drifts=True, marks_make=True
     ),
-    Feature(
-        "keying rate",
-        "Hz",
-        Size(0, 20 * PPM),
-        Size(0, 10 * PPM),
-        0.2,
-        Oscillator(Size(0, 0.012), 0.5, 0.4),
-        True,
-    ),
-    Feature(
-        "deviation", "Hz", Size(0, 0.002), Size(0, 0.002), 0.15, Oscillator(Size(0, 0.04), 0.5, 0.4), True
-    ),
-    Feature("pulse width", "%", Size(0.5), Size(0.1), marks_make=True),
-    Feature("mark bias", "%", Size(0.2), Size(0.1, 0.1)),
-    Feature("pulse chirp", "Hz", Size(40, 0.3), Size(10, 0.1)),
-    Feature("tone settling", "Hz", Size(100, 0.15), Size(50, 0.1)),
-    Feature("burst chirp", "Hz/ms", Size(0.5, 0.5), Size(0.15, 0.3)),
-    Feature("turn-on phase", "deg", Size(2, 0.3), Size(0.7, 0.1)),
-    Feature("rise time", "us", Size(1, 0.15), Size(0.5, 0.05)),
-    Feature("fall time", "us", Size(1, 0.15), Size(0.5, 0.05)),
-    Feature("droop", "%", Size(0.5, 0.3), Size(0.5, 0.1)),
-    Feature("bandwidth", "Hz", Size(0, 0.05), Size(200, 0.05), marks_make=True),
-    Feature("envelope ripple", "%", Size(2, 0.1), Size(4, 0.1)),
+    Feature("deviation", "Hz", Size(share=0.003), (_SYNTHESISED_SHIFT, _PULLED_CRYSTAL), marks_make=True),
+    Feature("pulse width", "%", Size(0.05), (Source(Size(0.4)),), marks_make=True, biased=True),
+    Feature("mark bias", "%", Size(0.1, 0.1), (Source(Size(0.2, 0.2)),), biased=True),
+    Feature("pulse chirp", "Hz", Size(10, 0.1), (Source(Size(30, 0.3)),)),
+    Feature("tone settling", "Hz", Size(50, 0.1), (Source(Size(50, 0.15)),)),
+    Feature("burst chirp", "Hz/ms", Size(0.15, 0.3), (Source(Size(0.4, 0.5)),)),
+    Feature("turn-on phase", "deg", Size(0.7, 0.1), (Source(Size(1.5, 0.3)),)),
+    Feature("rise time", "us", Size(0.5, 0.05), (Source(Size(1, 0.15)),), biased=True),
+    Feature("fall time", "us", Size(0.5, 0.05), (Source(Size(1, 0.15)),), biased=True),
+    Feature("droop", "%", Size(0.5, 0.1), (Source(Size(0.3, 0.3)),)),
+    Feature("bandwidth", "Hz", Size(200, 0.05), (Source(Size(share=0.05)),), marks_make=True, biased=True),
+    Feature("envelope ripple", "%", Size(4, 0.1), (Source(Size(2, 0.1)),), biased=True),
 )
 COLUMN = {feature.name: column for column, feature in enumerate(FEATURES)}
 CARRIER, KEYING_RATE = COLUMN["carrier"], COLUMN["keying rate"]
+DRIFTS = np.array([feature.drifts for feature in FEATURES])
+MARKS_MAKE = np.array([feature.marks_make for feature in FEATURES])
+BIASED = np.array([feature.biased for feature in FEATURES])

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import cmath
 import math
 from typing import NamedTuple
 
 import numpy as np
 
+from emitprint.signals import dsp
+
 _SPECTRUM_BINS = 128
-_CLEAN_SNR = 50.0  # above this, filtering would not move an edge
+_CLEAN_SNR = 30.0  # above this, filtering would not move an edge
 _FEWEST_TONE_EDGES = 12
 _WIDEST_LAG = 256
+_SMOOTHING = np.float32([0.5, 1, 0.5])
+_CLIPPING_SPURS = 0.1  # the power of a hard limiter's strongest harmonic
 
 
 class Runs(NamedTuple):
@@ -32,34 +37,43 @@ class Tones(NamedTuple):
     lower: Runs
     upper_frequency: float  # radians a sample, roughly
     lower_frequency: float
+    blur: int  # the samples that the frequency was averaged over
 
 
 def middle(values: np.ndarray) -> float:
     """The upper median, at a fifth of `np.median`'s cost on short arrays."""
-    half = len(values) // 2
-    return float(np.partition(values, half)[half])
+    ordered = values.copy()
+    ordered.sort()
+    return float(ordered[len(values) // 2])
 
 
-def denoised(samples: np.ndarray) -> np.ndarray:
-    """Wiener-filter a weak or oversampled burst by its own spectrum, for slicing only."""
+def denoised(samples: np.ndarray, floor: float = 0.0) -> np.ndarray:
+    """Wiener-filter a weak or oversampled burst by its own spectrum, for slicing only.
+
+    Whatever is weaker than the share `floor` of the spectrum's peak counts as noise too.
+    """
     if len(samples) < 4 * _SPECTRUM_BINS:
         return samples
-    size = 1 << (len(samples) + _SPECTRUM_BINS // 2).bit_length()
-    spectrum = np.fft.fft(samples, size)
+    size = 1 << (len(samples) - 1).bit_length()
+    spectrum = dsp.fft(samples, size)
     power = np.square(spectrum.view(np.float32)).reshape(_SPECTRUM_BINS, -1).sum(axis=1)
-    power = power + (np.roll(power, 1) + np.roll(power, -1)) / 2
-    noise = np.partition(power, _SPECTRUM_BINS // 4)[_SPECTRUM_BINS // 4]
-    if not noise * _CLEAN_SNR > power.mean():
+    power = np.convolve(np.concatenate([power[-1:], power, power[:1]]), _SMOOTHING, "valid")
+    noise = max(np.partition(power, _SPECTRUM_BINS // 4)[_SPECTRUM_BINS // 4], floor * power.max())
+    if not noise * _CLEAN_SNR * _SPECTRUM_BINS > power.sum():
         return samples
     gain = np.maximum(1 - 1.5 * noise / np.maximum(power, noise), 0)
     if not gain.any():
         return samples
-    return np.fft.ifft(spectrum * gain.repeat(size // _SPECTRUM_BINS))[: len(samples)]
+    return dsp.ifft(spectrum * gain.repeat(size // _SPECTRUM_BINS))[: len(samples)]
 
 
 def pulses(envelope: np.ndarray) -> Runs:
     """Where the carrier is on, from half amplitude to half amplitude. A row's ends count as edges."""
-    threshold = math.sqrt(float(envelope @ envelope) / len(envelope))
+    sampled = np.sort(envelope[:: len(envelope) // 512 | 1])
+    # Start clear of the noise even where the pulses are sparse.
+    threshold = max(
+        math.sqrt(float(envelope @ envelope) / len(envelope)), 0.6 * float(sampled[-len(sampled) // 60])
+    )
     total = float(envelope.sum())
     level = threshold
     for _ in range(3):
@@ -112,13 +126,19 @@ def tones(samples: np.ndarray, on: Runs) -> Tones | None:
     longest = int(widths.argmax())
     if widths[longest] < max(4 * _FEWEST_TONE_EDGES, widths.sum() / 16):
         return None
-    steps = np.angle(samples[1:] * samples[:-1].conj())
-    inside = steps[int(on.starts[longest]) + 2 : int(on.ends[longest]) - 2]
-    centre = math.atan2(float(np.sin(inside).sum()), float(np.cos(inside).sum()))
+    inside = slice(int(on.starts[longest]) + 2, int(on.ends[longest]) - 2)
+    if _is_hard_limited(samples[inside]):
+        samples = denoised(samples, _CLIPPING_SPURS)
+    turns = samples[1:] * samples[:-1].conj()
+    steps = np.angle(turns)
+    resultant = complex(turns[inside].sum())
+    # Tones far apart are joined through 0 Hz, though the way round through half the rate may be shorter.
+    narrow = abs(resultant) > 0.7 * np.vdot(samples[inside], samples[inside]).real
+    centre = cmath.phase(resultant) if narrow else float(steps[inside].mean())
     steps -= centre
     steps -= np.rint(steps / (2 * np.pi)) * (2 * np.pi)
     phase = steps.cumsum(dtype=np.float64)
-    lag, lower, upper = _two_levels(phase[int(on.starts[longest]) + 2 : int(on.ends[longest]) - 2])
+    lag, lower, upper = _two_levels(phase[inside])
     if not lag:
         return None
     swing = (phase[lag:] - phase[:-lag]) / lag - (lower + upper) / 2
@@ -136,12 +156,18 @@ def tones(samples: np.ndarray, on: Runs) -> Tones | None:
     # Clipping ripples the phase of one tone, but by less than a modulation index of 0.4 would.
     if (upper - lower) * min(middle(high.widths), middle(low.widths)) < 1.2:
         return None
-    return Tones(high, low, centre + upper, centre + lower)
+    return Tones(high, low, centre + upper, centre + lower, lag)
+
+
+def _is_hard_limited(samples: np.ndarray) -> bool:
+    """Whether the samples crowd into the four corners of the converter's range."""
+    squared = np.square(samples[:512])
+    return np.dot(squared, squared).real < -0.6 * np.vdot(squared, squared).real
 
 
 def _two_levels(phase: np.ndarray) -> tuple[int, float, float]:
     """The lag at which the phase's slope best takes two values, and those; a lag of 0 if it never does."""
-    best, best_fit = (0, 0.0, 0.0), 0.78  # two levels explain 0.64 of Gaussian noise, 0.75 of a sweep
+    best, best_fit = (0, 0.0, 0.0), 0.8  # two levels explain 0.64 of Gaussian noise, 0.75 of a sweep
     lag = 2
     while lag <= min(_WIDEST_LAG, len(phase) // (2 * _FEWEST_TONE_EDGES)):
         stride = (lag // 2) | 1

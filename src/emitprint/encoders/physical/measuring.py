@@ -14,7 +14,9 @@ from emitprint.encoders.physical.timing import Estimate, average, keying_period,
 from emitprint.encoders.physical.unkeyed import unkeyed_features
 
 _SHORTEST_BURST = 32
-_FEWEST_PULSES = 5
+_FEWEST_PULSES = 3
+_SHAPED_PULSE = 24  # samples; a shorter pulse is all edge
+_EDGE_SECONDS = 4e-6
 
 Estimates = dict[str, Estimate]
 
@@ -51,26 +53,46 @@ def _on_off_keyed(samples: np.ndarray, on: Runs, rate: float) -> Estimates:
     runs = shapes.windows(samples, starts + width / 8, int(width * 3 / 4))
     frequency, chirp = shapes.sweep(runs, shapes.rough_frequency(runs))
     carrier = average(frequency)
-    if not carrier.error * math.sqrt(len(frequency)) * runs.shape[1] < 1.5:  # noise, not a tone
+    if math.isnan(carrier.value) or _is_noise(frequency, runs) or _flips(samples, on, width, carrier.value):
         return {}
     period = keying_period(on.starts)
+    clipped = shapes.is_clipped(runs)
+    # Clipping hides the true amplitude, so the half-way points slide down the edges.
+    blur = math.hypot(1, _EDGE_SECONDS * rate) if clipped else 0.2
     settling = shapes.settling(shapes.windows(samples, starts + 0.5, int(width)), carrier.value)
     found = {
         "carrier": Estimate(_wrapped(carrier.value), carrier.error).scaled(hertz),
         "keying rate": period.scaled(rate / period.value**2),
-        "pulse width": average(on.widths[short]).scaled(100 / period.value),
+        "pulse width": _width(on.widths[short]).widened(blur).scaled(100 / period.value),
         "pulse chirp": average(chirp).scaled(hertz),
         "burst chirp": shapes.trend(starts, frequency).scaled(hertz * rate / 1e3),
         "turn-on phase": settling.scaled(180 / math.pi),
     }
-    if not shapes.is_clipped(runs):
+    if not clipped and width >= _SHAPED_PULSE:
         reach = int(min(width, middle(on.starts[1:] - on.ends[:-1])) / 4)
         found["droop"] = shapes.droop(runs).scaled(100)
         if reach >= 4:
             for name, edges in (("rise time", on.starts), ("fall time", on.ends)):
                 edge = shapes.edge_time(samples, edges, reach, carrier.value, edges is on.starts)
-                found[name] = edge.scaled(1e6 / rate)
+                found[name] = edge.widened(0.3).scaled(1e6 / rate)
     return found
+
+
+def _is_noise(frequency: np.ndarray, runs: np.ndarray) -> bool:
+    """Peaks of noise differ from one to the next in frequency and height, as an oscillator's pulses do not."""
+    envelope = np.abs(runs)
+    height = envelope.sum(axis=1)
+    wobble = middle(np.abs(frequency[1:] - frequency[:-1])) * runs.shape[1]
+    flicker = middle(np.abs(height[1:] - height[:-1])) / middle(height)
+    hiss = float(np.abs(envelope[:, 1:] - envelope[:, :-1]).sum() / height.sum())
+    return wobble > 2 or flicker > 0.08 + 2 * hiss / math.sqrt(runs.shape[1])
+
+
+def _flips(samples: np.ndarray, on: Runs, width: float, carrier: float) -> bool:
+    """Whether the gaps are only the dips of phase keying, across which the carrier changes sign."""
+    before, after = on.ends[:-1].astype(np.intp), on.starts[1:].astype(np.intp) + 1
+    turns = np.angle(samples[after] * samples[before].conj()) - carrier * (after - before)
+    return middle(after - before) < 1.5 * width + 2 and np.cos(turns).mean() < -0.7
 
 
 class _Tone(NamedTuple):
@@ -89,14 +111,13 @@ def _frequency_keyed(samples: np.ndarray, tones: Tones, rate: float) -> Estimate
     high, low = _wrapped(upper.frequency.value), _wrapped(lower.frequency.value)
     error = math.hypot(upper.frequency.error, lower.frequency.error) / 2
     wander = shapes.trend(np.append(upper.times, lower.times), np.append(upper.wander, lower.wander))
-    # Tones over half the rate apart are sliced the short way round the circle, which swaps them.
-    sense = math.copysign(1, high - low)
+    bias = _half_difference(upper.width, lower.width)
     return {
         "carrier": Estimate((high + low) / 2, error).scaled(hertz),
         "deviation": Estimate(abs(high - low) / 2, error).scaled(hertz),
         "keying rate": period.scaled(rate / period.value**2),
-        "mark bias": _half_difference(upper.width, lower.width).scaled(sense * 100 / period.value),
-        "tone settling": _half_difference(upper.chirp, lower.chirp).scaled(sense * hertz),
+        "mark bias": bias.widened(tones.blur / 10).scaled(100 / period.value),
+        "tone settling": _half_difference(upper.chirp, lower.chirp).scaled(hertz),
         "burst chirp": wander.scaled(hertz * rate / 1e3),
     }
 
@@ -108,7 +129,13 @@ def _tone(samples: np.ndarray, runs: Runs, rough: float) -> _Tone:
         shapes.windows(samples, (lone.starts + lone.ends - span + 1) / 2, span), rough
     )
     level = average(frequency)
-    return _Tone(level, average(lone.widths), average(chirp), lone.starts, frequency - level.value)
+    return _Tone(level, _width(lone.widths), average(chirp), lone.starts, frequency - level.value)
+
+
+def _width(widths: np.ndarray) -> Estimate:
+    """Noise that makes edges jitter also biases them, and no averaging removes that."""
+    mean = average(widths)
+    return mean.widened(mean.error * math.sqrt(len(widths)) / 2)
 
 
 def _wrapped(frequency: float) -> float:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from emitprint.encoders.physical.timing import UNMEASURED, Estimate, average
+from emitprint.signals import dsp
 
 
 class Sweep(NamedTuple):
@@ -35,7 +36,7 @@ def sweep(runs: np.ndarray, rough: float) -> Sweep:
 def rough_frequency(runs: np.ndarray) -> float:
     """The strongest frequency in (runs, width) samples, well within what `sweep` can pull in."""
     size = 2 << (runs.shape[1] - 1).bit_length()
-    peak = int(np.square(np.abs(np.fft.fft(runs[:16], size))).sum(axis=0).argmax())
+    peak = int(np.square(np.abs(dsp.fft(runs[:16], size))).sum(axis=0).argmax())
     return 2 * math.pi * peak / size
 
 

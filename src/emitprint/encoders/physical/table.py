@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from emitprint.encoders.physical.features import CARRIER, COLUMN, FEATURES, Modulation
+from emitprint.encoders.physical.features import CARRIER, COLUMN, FEATURES, KEYING_RATE, Modulation
 from emitprint.encoders.physical.measuring import measure_burst
 from emitprint.io.frames import Frames
 
@@ -23,6 +23,13 @@ class Measurements:
 
     def __len__(self) -> int:
         return len(self.modulation)
+
+    @property
+    def keyed(self) -> np.ndarray:
+        """Which bursts visibly carry symbols, as interference seldom does."""
+        return np.isin(self.modulation, [Modulation.OOK, Modulation.FSK]) | np.isfinite(
+            self.values[:, KEYING_RATE]
+        )
 
     def __getitem__(self, rows: slice | np.ndarray) -> Measurements:
         return Measurements(self.modulation[rows], self.values[rows], self.errors[rows])

@@ -10,7 +10,8 @@ import numpy as np
 from emitprint.encoders.physical.keying import middle
 
 _CLASS_WIDTH = 0.12  # durations this close, as a share, are one symbol
-_DIVISIONS = np.arange(1, 13)[:, None]
+_FEWEST_INTERVALS = 12  # fewer may well lack the shortest symbol
+_DIVISIONS = np.arange(1, 7)[:, None]  # finer ticks would fit any two intervals by chance
 
 
 class Estimate(NamedTuple):
@@ -19,6 +20,9 @@ class Estimate(NamedTuple):
 
     def scaled(self, factor: float) -> Estimate:
         return Estimate(self.value * factor, self.error * factor)
+
+    def widened(self, error: float) -> Estimate:
+        return Estimate(self.value, math.hypot(self.error, error))
 
 
 UNMEASURED = Estimate(math.nan, math.nan)
@@ -36,7 +40,8 @@ def average(values: np.ndarray) -> Estimate:
         offsets = np.minimum(np.maximum(offsets, -reach), reach)
     mean = float(offsets.sum()) / count
     variance = max(float(offsets @ offsets) / count - mean * mean, 0)
-    return Estimate(centre + mean, math.sqrt(variance / max(count - 3, 1)))
+    # A few values often agree by luck.
+    return Estimate(centre + mean, math.sqrt(variance * (count + 2)) / (count - 2))
 
 
 def shortest_class(durations: np.ndarray) -> np.ndarray:
@@ -44,7 +49,7 @@ def shortest_class(durations: np.ndarray) -> np.ndarray:
     ordered = np.sort(durations)
     reach = ordered * (1 + 2 * _CLASS_WIDTH) + 0.5
     members = np.searchsorted(ordered, reach) - np.arange(len(ordered))
-    first = int(np.argmax(members >= min(max(3, members.max() / 5), members.max())))
+    first = int(np.argmax(members >= min(max(2, members.max() / 8), members.max())))
     centre = ordered[first + members[first] // 2]
     for _ in range(2):
         chosen = np.abs(durations - centre) <= 1.5 * _CLASS_WIDTH * centre + 0.5
@@ -58,7 +63,7 @@ def keying_period(starts: np.ndarray) -> Estimate:
     Where all edges lie on one clock's ticks, a line through them all gives it far more exactly.
     """
     intervals = starts[1:] - starts[:-1]
-    if len(intervals) < 3:
+    if len(intervals) < _FEWEST_INTERVALS:
         return UNMEASURED
     shortest = intervals[shortest_class(intervals)]
     rough = average(shortest)

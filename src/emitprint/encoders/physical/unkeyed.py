@@ -20,7 +20,7 @@ def unkeyed_features(samples: np.ndarray, rate: float) -> dict[str, Estimate]:
     turns = (parts[:, 1:] * parts[:, :-1].conj()).sum(axis=1)
     centre = float(np.angle(turns.sum()))
     offset = average(np.angle(turns * np.exp(-1j * centre)).astype(float))
-    carrier = _sharpened(
+    carrier, phases = _sharpened(
         samples, Estimate((centre + offset.value) / (2 * math.pi), offset.error / (2 * math.pi))
     )
     # White noise adds to neither lag, so their ratio gives the signal's own width.
@@ -30,21 +30,21 @@ def unkeyed_features(samples: np.ndarray, rate: float) -> dict[str, Estimate]:
     ripple = average((np.sqrt(power).std(axis=1) / np.sqrt(power.mean(axis=1))).astype(float))
     return {
         "carrier": carrier.scaled(rate),
-        "keying rate": _symbol_rate(samples, carrier.value).scaled(rate),
+        "keying rate": _symbol_rate(samples, carrier.value).scaled(rate) if phases > 1 else UNMEASURED,
         "bandwidth": Estimate(width.value, math.hypot(width.error, width.value / 10)).scaled(rate / math.pi),
         "envelope ripple": ripple.scaled(100),
     }
 
 
-def _sharpened(samples: np.ndarray, centre: Estimate) -> Estimate:
-    """Use the line that a carrier, or two- or four-phase keying raised to that power, leaves."""
+def _sharpened(samples: np.ndarray, centre: Estimate) -> tuple[Estimate, int]:
+    """Use the line that a carrier, or two- or four-phase keying raised to that power, leaves; and the power."""
     raised = samples * np.exp(-2j * np.pi * centre.value * np.arange(len(samples)))
     for power in (1, 2, 4):
         line = _strongest_line(raised, -4 * centre.error * power - 0.002, 4 * centre.error * power + 0.002)
         if math.isfinite(line.value):
-            return Estimate(centre.value + line.value / power, line.error / power)
+            return Estimate(centre.value + line.value / power, line.error / power), power
         raised = raised * raised
-    return centre
+    return centre, 0
 
 
 def _symbol_rate(samples: np.ndarray, carrier: float) -> Estimate:

@@ -8,17 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from emitprint.encoders.physical.features import FEATURES, Modulation
+from emitprint.encoders.physical.features import DRIFTS, FEATURES, MARKS_MAKE, Modulation
 from emitprint.encoders.physical.table import Measurements
 from emitprint.openset.physical.profiles import Profiles
 
 TAILS = 6  # degrees of freedom of the Student t that a genuine burst's features follow
 _MAKE_TOLERANCE = 0.15
 _OTHER_MAKE = 4.0  # added to the score for each sign of another design
+_EXCUSED_DRIFT = 4.0  # times the usual
+_LEAST_SUPPORT = 1.0  # natural log of a likelihood ratio
+_LEAST_CONTRAST = 0.35  # below this, measurement errors exceed what sets units apart
 _SHORTLIST = 16
 _BATCH_CELLS = 1 << 20
-_MARKS_MAKE = np.array([feature.marks_make for feature in FEATURES])
-_IS_OSCILLATOR = np.array([feature.oscillator is not None for feature in FEATURES])
 
 
 class Comparison(NamedTuple):
@@ -45,12 +46,15 @@ class Comparison(NamedTuple):
         return (np.cbrt(total / mean) - 1 + skew) / np.sqrt(skew) + _OTHER_MAKE * self.foreign
 
     def _excused(self) -> np.ndarray:
-        """Up to half the cost of the oscillator that moved most, as far as the rest vouch for the device."""
-        moved = self.cost * _IS_OSCILLATOR
-        worst = moved.argmax(axis=-1)[..., None]
+        """Allow the oscillator that moved most a far wider drift, as far as the rest vouch for the device."""
+        worst = (self.cost * DRIFTS).argmax(axis=-1)[..., None]
         support = self.proven_contrast - self.cost
-        others = support.sum(axis=-1) - np.take_along_axis(support, worst, -1)[..., 0]
-        return np.clip(2 * others, 0, moved.max(axis=-1) / 2)
+        sigmas, cost, contrast, own = (
+            np.take_along_axis(part, worst, -1)[..., 0]
+            for part in (self.sigmas, self.cost, self.contrast, support)
+        )
+        widened = _cost(np.square(sigmas / _EXCUSED_DRIFT), np.exp(2 * contrast))
+        return np.clip(3 * (support.sum(axis=-1) - own - _LEAST_SUPPORT), 0, np.nan_to_num(cost - widened))
 
 
 def compare(bursts: Measurements, profiles: Profiles, chosen: np.ndarray) -> Comparison:
@@ -63,22 +67,23 @@ def compare(bursts: Measurements, profiles: Profiles, chosen: np.ndarray) -> Com
     ratio = np.where(present, 1 + 2 * np.square(profiles.spread[chosen]) / variance, 1)
     proven = np.where(present, 1 + 2 * np.square(profiles.proven_spread[chosen]) / variance, 1)
     squared = np.where(present, np.square(sigmas), 0)
-    tolerance = np.square(_MAKE_TOLERANCE * centre[..., _MARKS_MAKE]) + 25 * variance[..., _MARKS_MAKE]
-    foreign = np.nansum(
-        np.minimum(np.square(np.square(offset[..., _MARKS_MAKE]) / tolerance), 1) / 2, axis=-1
-    )
+    tolerance = np.square(_MAKE_TOLERANCE * centre[..., MARKS_MAKE]) + 25 * variance[..., MARKS_MAKE]
+    foreign = np.nansum(np.minimum(np.square(np.square(offset[..., MARKS_MAKE]) / tolerance), 1) / 2, axis=-1)
     foreign += 3 * (bursts.modulation != profiles.seen.modulation[chosen])
     return Comparison(sigmas, _cost(squared, ratio), np.log(ratio) / 2, np.log(proven) / 2, foreign)
 
 
 def match(bursts: Measurements, profiles: Profiles) -> tuple[np.ndarray, np.ndarray]:
-    """Each burst's likeliest profile and its score against it; -1 and NaN if nothing was measured."""
+    """Each burst's likeliest profile and its score against it; -1 and NaN if any unit would fit it."""
     nearest, score = np.full(len(bursts), -1), np.full(len(bursts), np.nan)
     for rows, candidates in likely_profiles(bursts, profiles):
         comparison = compare(bursts[rows], profiles, candidates)
         best = comparison.evidence().argmax(axis=0), np.arange(len(rows))
         nearest[rows] = candidates[best]
-        score[rows] = Comparison(*(part[best] for part in comparison)).score()
+        chosen = Comparison(*(part[best] for part in comparison))
+        score[rows] = chosen.score()
+        blurred = rows[(chosen.contrast.sum(axis=1) < _LEAST_CONTRAST) & (chosen.foreign < 0.25)]
+        nearest[blurred], score[blurred] = -1, np.nan
     return nearest, score
 
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from emitprint.encoders.physical.features import CARRIER, FEATURES, KEYING_RATE, Modulation
+from emitprint.encoders.physical.features import BIASED, CARRIER, FEATURES, KEYING_RATE, Modulation
 from emitprint.encoders.physical.table import Measurements
 from emitprint.openset import grouped
 
-_PRIOR_OCCASIONS = 2  # how many occasions the prior on a unit's scatter is worth
+_PRIOR_FREEDOM = 1  # how many occasions the prior on a make's scatter is worth
+_MAKE_FREEDOM = 4  # and the make's scatter, for one of its units
 _SPREAD_DOUBT = 0.7  # the standard deviation of the log of a make's spread about its prior
 _LADDER = np.exp(np.arange(-2, 2.01, 0.25) * 1.5 * _SPREAD_DOUBT)
 _LADDER_ODDS = np.exp(-0.5 * (np.log(_LADDER) / _SPREAD_DOUBT) ** 2)
@@ -26,6 +27,8 @@ class Summaries:
     doubt: np.ndarray  # the variance that measurement errors leave in `centre`
     scatter: np.ndarray  # the variance among the bursts, beyond their measurement errors
     occasions: np.ndarray  # independent looks at the feature
+    jitter: np.ndarray  # the part of `scatter` that shows among the bursts of one occasion
+    repeats: np.ndarray  # the degrees of freedom behind `jitter`
 
     def joined(self, other: Summaries) -> Summaries:
         names = (field.name for field in fields(self))
@@ -40,6 +43,7 @@ class Profiles:
     seen: Summaries
     scale: np.ndarray  # how far a later burst may stray, measurement error aside
     drift: np.ndarray  # the part of `scale` that the enrolment could not show
+    jitter: np.ndarray  # the part of `scale` that averages away over bursts heard together
     spread: np.ndarray  # how far the units of this make lie from their mean
     proven_spread: np.ndarray  # as much of `spread` as the enrolled units bear out
 
@@ -65,7 +69,8 @@ def summarise(
     count, first = int(groups.max()) + 1, grouped.first_rows(groups)
     cells = grouped.numbered(groups, occasions)
     measured = np.isfinite(bursts.values)
-    weights = measured / np.maximum(grouped.sums(measured, cells, len(cells))[cells], 1)
+    together = np.maximum(grouped.sums(measured, cells, int(cells.max()) + 1), 1)
+    weights = measured / together[cells]
     looks = grouped.sums(weights, groups, count)
     median = grouped.quantiles(bursts.values, groups, count)
     offsets = bursts.values - median[groups]
@@ -79,36 +84,60 @@ def summarise(
     noise = np.square(bursts.errors)
     observed = grouped.sums(weights * np.square(offsets - shift[groups]), groups, count)
     scatter = observed * looks / np.maximum(looks - 1, 0.5) - grouped.sums(weights * noise, groups, count)
-    doubt = grouped.sums(np.square(weights) * noise, groups, count)
+    shared = np.where(BIASED, weights, np.square(weights))
+    doubt = grouped.sums(shared * noise, groups, count)
+    repeats = grouped.sums(measured, groups, count) - looks
+    with np.errstate(invalid="ignore", divide="ignore"):
+        usual_then = grouped.sums(weights * offsets, cells, len(together)) / grouped.sums(
+            weights, cells, len(together)
+        )
+        excess = np.square(offsets - usual_then[cells]) * (together / (together - 1))[cells] - noise
+        excess[together[cells] == 1] = np.nan
+        jitter = grouped.sums(weights * excess, groups, count) / grouped.sums(
+            weights + 0 * excess, groups, count
+        )
+    scatter, jitter = np.maximum(scatter, 0), np.fmax(jitter, 0)
     return Summaries(
-        labels[first], bursts.modulation[first], median + shift, doubt, np.maximum(scatter, 0), looks
+        labels[first], bursts.modulation[first], median + shift, doubt, scatter, looks, jitter, repeats
     )
 
 
 def profiles_of(seen: Summaries) -> Profiles:
     """Widen what was seen by the scatter of the make's other units and by the drift to come."""
     make = makes(seen.as_bursts())
-    count = int(make.max()) + 1
     floor = floors(seen.centre)
     freedom = np.maximum(seen.occasions - 1, 0)
-    own = np.square(floor) + seen.doubt + seen.scatter / np.maximum(seen.occasions, 1)
-    spread, proven = _spreads(seen, make, own)
-    drift = spread * [feature.drift for feature in FEATURES]
+    own = np.square(floor / 3) + seen.doubt + seen.scatter / np.maximum(seen.occasions, 1)
+    spread, proven, drift = _make_priors(seen, make, own)
 
     expected = (np.square(drift) + np.square(floor)) / 4
-    total, pooled = (
-        grouped.sums(freedom, make, count)[make],
-        grouped.sums(freedom * seen.scatter, make, count)[make],
-    )
-    of_make = (pooled + expected * _PRIOR_OCCASIONS / 2) / (total + _PRIOR_OCCASIONS / 2)
-    scatter = (freedom * seen.scatter + 2 * _PRIOR_OCCASIONS * of_make) / (freedom + 2 * _PRIOR_OCCASIONS)
-    unseen = np.square(drift) + np.square(floor)
+    scatter = _shrunk(seen.scatter, freedom, make, expected)
+    jitter = _shrunk(seen.jitter, seen.repeats, make, 0.75 * scatter)
+    scatter = np.maximum(scatter, jitter)
+    # An enrolment that already wandered has shown part of the drift.
+    unseen = np.maximum(np.square(drift) - scatter, np.square(drift) / 3) + np.square(floor)
     variance = scatter * (1 + 1 / np.maximum(seen.occasions, 1)) + seen.doubt + unseen
-    return Profiles(seen, np.sqrt(variance), np.sqrt(unseen), spread, proven)
+    return Profiles(seen, np.sqrt(variance), np.sqrt(unseen), np.sqrt(jitter), spread, proven)
 
 
-def _spreads(seen: Summaries, make: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each make's spread among units: its posterior mean, and a value that it surely reaches."""
+def _shrunk(variance: np.ndarray, freedom: np.ndarray, make: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """Draw each unit's variance towards its make's, and that towards the prior, as far as data is scarce."""
+    count = int(make.max()) + 1
+    squares, total = (
+        grouped.sums(freedom * variance, make, count)[make],
+        grouped.sums(freedom, make, count)[make],
+    )
+    of_make = (squares + _PRIOR_FREEDOM * prior) / (total + _PRIOR_FREEDOM)
+    return (freedom * variance + _MAKE_FREEDOM * of_make) / (freedom + _MAKE_FREEDOM)
+
+
+def _make_priors(
+    seen: Summaries, make: np.ndarray, own: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each profile's `spread`, `proven_spread` and drift, from the parts that its make most likely uses.
+
+    Units whose carriers lie tens of kilohertz apart have SAW resonators, and drift as those do.
+    """
     count = int(make.max()) + 1
     # A device's further states are no further units.
     units = grouped.heaviest(seen.occasions[:, CARRIER], grouped.numbered(make, seen.labels))
@@ -125,20 +154,22 @@ def _spreads(seen: Summaries, make: np.ndarray, own: np.ndarray) -> tuple[np.nda
     )
     is_ook = seen.modulation[grouped.first_rows(make), None] == Modulation.OOK
 
-    spread = np.empty_like(typical)
+    spread, drift = np.empty_like(typical), np.empty_like(typical)
     for column, feature in enumerate(FEATURES):
-        value = typical[:, [column]]
-        rungs, odds = feature.spread.at(value) * _LADDER, np.tile(_LADDER_ODDS, (count, 1))
-        if oscillator := feature.oscillator:
-            loose = np.where(is_ook, oscillator.loose_share_of_ook, oscillator.loose_share_of_rest)
-            rungs = np.hstack([rungs, oscillator.loose_spread.at(value) * _LADDER])
-            odds = np.hstack([odds * (1 - loose), odds * loose])
-        variance = np.square(rungs) + noise[:, [column]]
-        fit = (
-            np.log(odds) - ((sizes[:, [column]] - 1) * np.log(variance) + squares[:, [column]] / variance) / 2
+        sources, own_column = feature.sources, np.s_[:, [column]]
+        rungs = np.hstack([source.spread.at(typical[own_column]) * _LADDER for source in sources])
+        odds = np.hstack(
+            [np.where(is_ook, source.odds_if_ook, source.odds_otherwise) * _LADDER_ODDS for source in sources]
         )
+        variance = np.square(rungs) + noise[own_column]
+        fit = np.log(odds) - ((sizes[own_column] - 1) * np.log(variance) + squares[own_column] / variance) / 2
         belief = np.exp(fit - fit.max(axis=1, keepdims=True))
-        spread[:, column] = (belief * rungs).sum(axis=1) / belief.sum(axis=1)
-    with np.errstate(invalid="ignore"):
-        proven = np.sqrt(np.maximum(squares / (sizes + 1) - noise, 0))
-    return spread[make], np.minimum(proven, spread)[make]
+        belief /= belief.sum(axis=1, keepdims=True)
+        # Tight trimming shows a good part, but does not stop it drifting: only half of it counts.
+        shares = np.hstack([source.drift / np.sqrt(_LADDER) for source in sources])
+        drift[:, column] = (belief * rungs) @ shares
+        spread[:, column] = np.maximum(
+            np.exp((belief * np.log(rungs)).sum(axis=1)), 4 * feature.drifts * drift[:, column]
+        )
+    proven = np.minimum(np.sqrt(np.maximum(squares / (sizes + 1) - noise, 0)), spread)
+    return spread[make], proven[make], drift[make]

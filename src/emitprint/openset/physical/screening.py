@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from emitprint.encoders.physical.features import CARRIER, KEYING_RATE, Modulation
+from emitprint.encoders.physical.features import CARRIER
 from emitprint.encoders.physical.table import Measurements
 from emitprint.io.frames import Frames, is_set
 from emitprint.openset import grouped
@@ -34,9 +34,8 @@ def screen(bursts: Measurements, labels: np.ndarray, occasions: np.ndarray) -> n
     cells = grouped.numbered(states, occasions)
     heard = states[grouped.first_rows(cells)]
     support = np.bincount(heard, np.sqrt(np.bincount(cells)))
-    # Interference seldom has a keying rate, and can outnumber a sensor's bursts.
-    keyed = np.bincount(states, np.isfinite(bursts.values[:, KEYING_RATE])) > 0
-    support *= np.where(keyed, np.where(bursts.modulation[first] == Modulation.OTHER, 0.5, 1), 0.1)
+    # Interference can outnumber a sensor's bursts.
+    support *= np.where(np.bincount(states, bursts.keyed) > 0, 1, 0.1)
     main = grouped.heaviest(support, owner)[owner]
     share = support / support[main]
     same_design = designs[first] == designs[first][main]
