@@ -21,8 +21,10 @@ def plot_map(fingerprints: FingerprintMap, path: Path) -> None:
         names = list(dict.fromkeys(filter(None, fingerprints.devices)))
         if None in fingerprints.devices:
             unknown = points[~is_set(devices)]
-            axes.scatter(unknown[:, 0], unknown[:, 1], s=14, c="#999999", marker="x", label="unknown")
-            axes.legend(loc="upper right")
+            axes.scatter(
+                unknown[:, 0], unknown[:, 1], s=14, c="#999999", marker="x", label="kept unknown bursts"
+            )
+            figure.legend(loc="outside lower right")
         for number, name in enumerate(names):
             own = points[devices == name]
             axes.scatter(own[:, 0], own[:, 1], s=16, color=device_colour(number), alpha=0.8, linewidths=0)

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 
+import msgspec
+
 from emitprint.errors import InputError
 
 FORMAT_VERSION = 1
@@ -69,6 +71,8 @@ class Database:
                 yield self._connection
             except sqlite3.Error as error:
                 raise InputError(self.path, self._cause(error)) from error
+            except msgspec.DecodeError as error:
+                raise InputError(self.path, f"the registry is damaged: {error}") from error
 
     def _is_initialised(self, connection: sqlite3.Connection) -> bool:
         (application,) = connection.execute("PRAGMA application_id").fetchone()

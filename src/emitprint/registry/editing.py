@@ -12,7 +12,7 @@ from emitprint.errors import EmitprintError, UsageError
 from emitprint.recipes.recipe import DEFAULT_SEED, Enrolment
 from emitprint.registry import history, sightings
 from emitprint.registry.draft import Draft
-from emitprint.registry.frame_store import Held
+from emitprint.registry.frame_store import Held, Role
 from emitprint.registry.roster import Device, tidy_name
 
 
@@ -84,14 +84,27 @@ def split(
 def forget(draft: Draft, names: Sequence[str], purge: bool) -> None:
     devices = [draft.roster.find(name) for name in names]
     keys = [key for device in devices for key in (device.key, *device.absorbed)]
-    draft.enrolled = draft.enrolled[~np.isin(draft.enrolled.keys, keys)]
+    theirs = np.isin(draft.enrolled.keys, keys)
+    traces = draft.enrolled[theirs] + _unknown_like(draft, keys) if purge else None
+    draft.enrolled = draft.enrolled[~theirs]
+    if purge and draft.roster.own_model:
+        draft.model = None  # it was trained on their frames
     draft.fit()
-    with draft.commit(
-        "purge" if purge else f"forget {', '.join(device.name for device in devices)}"
-    ) as connection:
-        if purge:
-            sightings.erase(connection, keys)
-            history.prune(connection, depth=0)
+    if traces is None:
+        draft.save(f"forget {', '.join(device.name for device in devices)}")
+        return
+    with draft.commit("purge") as connection:
+        sightings.erase(connection, keys, traces)
+        history.prune(connection, depth=0)
+
+
+def _unknown_like(draft: Draft, keys: list[int]) -> Held:
+    """Kept bursts that may be these devices' own: wrongly rejected, or heard before they were enrolled."""
+    waiting = draft.stored(Role.UNKNOWN)
+    if not len(waiting):
+        return waiting
+    labels = [label for label, device in enumerate(draft.roster.devices) if device.key in keys]
+    return waiting[np.isin(draft.recipe.score(waiting.frames).nearest, labels)]
 
 
 def _from_sources(own: Held, sources: Sequence[Path]) -> np.ndarray:

@@ -147,7 +147,7 @@ class Registry:
         return self._on_present(lambda draft: enrolling.refit(draft, Method(recipe, as_model(model), frr)))
 
     def calibrate(self, inputs: Inputs | Frames, receiver: str) -> enrolling.Calibration:
-        """Learn a receiver's offset from its bursts of enrolled devices. Bursts that name it are corrected."""
+        """Learn a receiver's offset from bursts of enrolled devices, to correct bursts that name it."""
         frames = gather(inputs, self._judge()[0], None, labelled=False)[1]
         return self._on_present(lambda draft: enrolling.calibrate(draft, frames, receiver))
 
@@ -170,7 +170,7 @@ class Registry:
         parts: int | None = None,
         sources: Iterable[AnyPath] = (),
     ) -> list[str]:
-        """Divide a device by fingerprint, or take out its bursts from `sources`. Returns the parts' names."""
+        """Divide a device by fingerprint, or take out its bursts from `sources`. Returns the names."""
         paths = [Path(source) for source in sources]
         return self._on_present(lambda draft: editing.split(draft, device, new_name, parts, paths))
 

@@ -43,7 +43,7 @@ def remember(
     keys = np.array([*(device.key for device in roster.devices), 0])[scores.nearest]
     held = Held.of(frames, np.where(scores.accepted, keys, 0))
     rows = zip(
-        (int.from_bytes(digest[:8], signed=True) for digest in held.digests),
+        map(_shortened, held.digests),
         np.where(np.isnan(frames.timestamp), time.time(), frames.timestamp).tolist(),
         *(
             column.tolist()
@@ -101,11 +101,16 @@ def tally(connection: sqlite3.Connection) -> list[tuple[int, int, float]]:
     ).fetchall()
 
 
-def erase(connection: sqlite3.Connection, keys: Sequence[int]) -> None:
-    connection.executemany(
-        "DELETE FROM sightings WHERE nearest = ? AND verdict != ?", ((key, UNKNOWN) for key in keys)
-    )
+def erase(connection: sqlite3.Connection, keys: Sequence[int], traces: Held) -> None:
+    """Remove what was remembered of the devices `keys`, and of the bursts `traces`."""
+    connection.executemany("DELETE FROM sightings WHERE nearest = ?", zip(keys))
+    connection.executemany("DELETE FROM sightings WHERE digest = ?", zip(map(_shortened, traces.digests)))
+    frame_store.keep(connection, traces, Role.REMOVED)
     frame_store.trim_recent(connection, keys, 0)
+
+
+def _shortened(digest: bytes) -> int:
+    return int.from_bytes(digest[:8], signed=True)
 
 
 def _last_of_each(keys: np.ndarray, count: int) -> np.ndarray:
