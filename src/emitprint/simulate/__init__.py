@@ -15,6 +15,7 @@ A recording is an `emitprint.io.sources.Recording`, made as it is read:
     recording = site.recording(devices=[0, 1, 7], packets=5, day=1, temperature=5, spoofers={7: 0})
     samples = np.concatenate([block.samples for block in recording.blocks()])
     recording.annotations, recording.claimed  # each packet's start, length and true device; its address
+    recording.write("today")  # today.sigmf-meta and today.sigmf-data
 
 There tx07 sends the exact bits of tx00. `site.transmitters(range(10))` gives the true traits, and
 `Site(traits={"carrier_ppm": Spread(unit=2)})` replaces one.

@@ -4,17 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from emitprint.signals.dsp import phasors
 from emitprint.simulate.hardware import Traits
 
 ECHOES = 8
-
-
-def phasor(cycles: np.ndarray) -> np.ndarray:
-    """exp(2 pi j `cycles`) in complex64, without losing precision over many turns."""
-    angle = (cycles - np.rint(cycles)).astype(np.float32) * np.float32(2 * np.pi)
-    turned = np.empty(angle.shape, np.complex64)
-    turned.real, turned.imag = np.cos(angle), np.sin(angle)
-    return turned
 
 
 def mix(samples: np.ndarray, traits: Traits) -> np.ndarray:
@@ -66,9 +59,9 @@ def multipath(
     shares = np.exp(-delays) / np.exp(-delays).sum()
     paths = np.column_stack([np.full(len(echoes), direct**0.5), echoes * np.sqrt((1 - direct) * shares)])
     seconds = np.append(0, delays)[:, None] * delay_spread
-    in_band = paths @ phasor(-seconds * np.linspace(-bandwidth / 2, bandwidth / 2, 33))
+    in_band = paths @ phasors(-seconds * np.linspace(-bandwidth / 2, bandwidth / 2, 33))
     paths /= np.sqrt(np.mean(np.abs(in_band) ** 2, axis=1, keepdims=True))
-    return paths.astype(np.complex64) @ phasor(-seconds * hertz)
+    return paths.astype(np.complex64) @ phasors(-seconds * hertz)
 
 
 def digitise(samples: np.ndarray, bits: int) -> np.ndarray:

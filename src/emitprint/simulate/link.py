@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from emitprint.errors import UsageError
+from emitprint.signals.dsp import phasors
 from emitprint.simulate import draws, impairments
 from emitprint.simulate.hardware import RECEIVER, Spread, Traits, draw_traits, warmed
 from emitprint.simulate.protocols.protocol import Protocol
@@ -37,7 +38,7 @@ class Link:
     bits: int
 
     def __post_init__(self) -> None:
-        needed = self.protocol.bandwidth + 2 * abs(self.offset)
+        needed = self.protocol.band + 2 * abs(self.offset)
         if not self.sample_rate >= needed:
             raise UsageError(
                 f"this signal and tuning need a sample rate of {format_hertz(needed, 'S/s')} or more"
@@ -97,7 +98,7 @@ class Link:
         wander = impairments.phase_noise(rng, jitter, size, rate / (2 * protocol.loop_bandwidth))
         carrier = self.offset + protocol.frequency * 1e-6 * (sender["carrier_ppm"] - path["carrier_ppm"])
         cycles = (carrier + sender["chirp_hz_per_s"] / 2 * time) * time + rng.random(carrier.shape)
-        samples *= impairments.phasor(cycles + (distortion + pulling + wander)) * gain
+        samples *= phasors(cycles + (distortion + pulling + wander)) * gain
 
         spectra = fft.fft(samples, overwrite_x=True) * self._response(
             sender, path, fft.fftfreq(size, 1 / rate)
@@ -113,7 +114,7 @@ class Link:
 
     def _response(self, sender: Traits, path: Traits, hertz: np.ndarray) -> np.ndarray:
         protocol = self.protocol
-        across = np.float32(np.clip((hertz - self.offset) / protocol.bandwidth, -1, 1))
+        across = np.float32(np.clip((hertz - self.offset) / protocol.band, -1, 1))
         decibels = np.float32(path["snr_db"]) + np.float32(sender["tilt_db"]) * across
         stopped = np.float32((hertz / self.sample_rate) ** (2 * FILTER_ORDER)) * np.float32(
             path["cutoff"] ** (-2 * FILTER_ORDER)
@@ -125,7 +126,7 @@ class Link:
             path["echoes"],
             protocol.delay_spread,
             protocol.direct_share,
-            protocol.bandwidth,
+            protocol.band,
             hertz - self.offset,
         )
 

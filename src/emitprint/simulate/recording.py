@@ -6,10 +6,13 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 
+from emitprint.io.sigmf_writer import write_recording
 from emitprint.io.sources import BLOCK_SAMPLES, Annotation, Block, Recording
+from emitprint.progress import track
 from emitprint.simulate.link import MARGIN, Link, rows_of
 from emitprint.simulate.traffic import Traffic, names
 
@@ -37,7 +40,7 @@ class SimulatedRecording(Recording):
         gaps = (gap or protocol.gap) * link.sample_rate * rng.uniform(1, 2, len(traffic) + 1)
         gaps[0] *= 2  # a detector needs some noise to measure first
         starts = np.cumsum(gaps + np.append(0, spans))
-        edges = protocol.frequency - protocol.bandwidth / 2, protocol.frequency + protocol.bandwidth / 2
+        edges = protocol.frequency - protocol.band / 2, protocol.frequency + protocol.band / 2
         truth = zip(starts[:-1].tolist(), spans.tolist(), names("tx", traffic.device), strict=True)
         return cls(
             source="simulation",
@@ -54,6 +57,28 @@ class SimulatedRecording(Recording):
             traffic=traffic,
             starts=starts[:-1],
         )
+
+    def write(self, path: str | Path) -> Path:
+        """Save as a SigMF pair in the smallest type that holds the converter's bits. Returns the metadata."""
+        bits = self.link.bits
+        datatype = "cf32_le" if not 0 < bits <= 16 else "ci8" if bits <= 8 else "ci16_le"
+        description = f"Simulated {self.signal} packets; each label names the true transmitter"
+        with track("Simulating", self.samples) as advance:
+
+            def samples() -> Iterator[np.ndarray]:
+                for block in self.blocks():
+                    yield block.samples
+                    advance(len(block.samples))
+
+            return write_recording(
+                Path(path),
+                samples(),
+                self.sample_rate,
+                self.frequency,
+                datatype,
+                self.annotations,
+                description,
+            )
 
     def blocks(self, size: int = BLOCK_SAMPLES, start: int = 0, stop: int | None = None) -> Iterator[Block]:
         link, traffic = self.link, self.traffic

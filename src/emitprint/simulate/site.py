@@ -10,13 +10,13 @@ import numpy as np
 
 from emitprint.errors import UsageError
 from emitprint.io.frames import Frames
-from emitprint.progress import track
+from emitprint.simulate.framing import simulate_frames
 from emitprint.simulate.hardware import PERFECT_TRANSMITTER, Spread, Traits, draw_traits
-from emitprint.simulate.link import Link, rows_of
+from emitprint.simulate.link import Link
 from emitprint.simulate.protocols import find_protocol
 from emitprint.simulate.protocols.protocol import Protocol
 from emitprint.simulate.recording import SimulatedRecording
-from emitprint.simulate.traffic import Numbers, Traffic, names
+from emitprint.simulate.traffic import Numbers, Traffic
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Site:
     signal: str = "fsk"  # with options, as in `ook:code=ppm`
     seed: int = 0
     snr_db: float = 20.0  # the signal while on, over the noise in the whole sampled band
-    sample_rate: float | None = None
+    sample_rate: float | None = None  # the receiver's; frames come at the front end's working rate
     offset: float = 0.0  # Hz from the receiver's tuning up to the nominal carrier
     level_dbfs: float = -15.0  # a typical packet's RMS; from about 0 up it clips
     level_spread_db: float = 2.0  # how paths differ in SNR
@@ -35,6 +35,18 @@ class Site:
     perfect_receivers: bool = False
     spread: float = 1.0  # scales how much units differ; 0 makes them identical
     traits: Mapping[str, Spread] = field(default_factory=dict)  # replace those of the signal's make
+
+    def __post_init__(self) -> None:
+        limits = {
+            "the SNR in dB": (self.snr_db, -60, 150),
+            "the sample rate": (self.sample_rate or 0, 0, 500e6),
+            "the level in dBFS": (self.level_dbfs, -100, 60),
+            "the converter's bits": (self.bits or 0, 0, 24),
+            "the spread": (self.spread, 0, 10),
+        }
+        for name, (value, lowest, highest) in limits.items():
+            if not lowest <= value <= highest:
+                raise UsageError(f"{name} must lie between {lowest:g} and {highest:g}, not {value:g}")
 
     @cached_property
     def protocol(self) -> Protocol:
@@ -53,6 +65,13 @@ class Site:
         """The true traits of `devices`, as built and at room temperature."""
         return draw_traits(self.make, self.seed, "transmitter", np.array(list(devices)))
 
+    def addresses(self, devices: Iterable[int]) -> list[str]:
+        """The address that each of `devices` owns."""
+        numbers = np.array(list(devices))
+        nothing = np.zeros_like(numbers)
+        traffic = Traffic(self.seed, 0, None, numbers, nothing, nothing, nothing, numbers, nothing > 0)
+        return self.protocol.claimed(traffic.messages())
+
     def recording(
         self,
         devices: Numbers = 10,
@@ -69,7 +88,7 @@ class Site:
         """Raw IQ with `packets` from each device, one to two `gap`s (seconds) apart. See `frames`."""
         axes = {"devices": devices, "receiver": [receiver], "day": [day], "packets": packets}
         traffic = Traffic.grid(self.seed, take, temperature, axes, spoofers, randomising)
-        return SimulatedRecording.of(self._link(self.protocol.sample_rate), traffic, gap)
+        return SimulatedRecording.of(self._link(), traffic, gap)
 
     def frames(
         self,
@@ -90,53 +109,16 @@ class Site:
         `spoofers` maps a device to the one whose exact bits it sends; `randomising` devices keep changing
         their address.
         """
-        protocol = self.protocol
-        if equalised and protocol.front_end != "wifi":
-            raise UsageError("only wifi frames can be equalised")
         axes = {"devices": devices, "receivers": receivers, "days": days, "packets": packets}
         traffic = Traffic.grid(self.seed, take, temperature, axes, spoofers, randomising)
-        link = self._link(protocol.frame_rate)
-        width = round(protocol.frame_duration * link.sample_rate)
-        rendered = 400 if equalised else width
-        sender, path = link.conditions(traffic)
-        rng = traffic.generator("noise")
-        starts = protocol.frame_lead * link.sample_rate + rng.uniform(-0.5, 0.5, len(traffic))
-        iq = np.empty((len(traffic), width), np.complex64)
-        together = link.batch_rows(rendered)
-        with track("Simulating", len(traffic)) as advance:
-            for first in range(0, len(traffic), together):
-                rows = slice(first, first + together)
-                own_path = rows_of(path, rows)
-                arriving = link.arriving(
-                    traffic[rows], rows_of(sender, rows), own_path, starts[rows], rendered
-                )
-                received = link.received(arriving, own_path, rng)
-                if equalised:
-                    from emitprint.simulate.protocols.wifi import equalise
+        return simulate_frames(self._link(), traffic, equalised)
 
-                    received = equalise(received)
-                iq[rows] = received[:, :width]
-                advance(len(received))
-        return Frames.of(
-            iq,
-            link.sample_rate,
-            signal=protocol.front_end,
-            equalised=equalised,
-            frequency=protocol.frequency - link.offset,
-            device=names("tx", traffic.device),
-            receiver=names("rx", traffic.receiver),
-            day=names("day", traffic.day),
-            claimed=protocol.claimed(traffic.messages()),
-            group=np.arange(len(traffic)) // packets,
-            snr_db=path["snr_db"][:, 0],
-        )
-
-    def _link(self, usual_rate: float) -> Link:
+    def _link(self) -> Link:
         return Link(
             self.protocol,
             self.make,
             self.seed,
-            self.sample_rate or usual_rate,
+            self.sample_rate or self.protocol.sample_rate,
             self.offset,
             self.snr_db,
             self.level_dbfs,

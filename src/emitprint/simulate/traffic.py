@@ -49,6 +49,8 @@ class Traffic:
         for name, numbers in zip(axes, chosen, strict=True):
             if not numbers or min(numbers) < 0 or len(set(numbers)) < len(numbers):
                 raise UsageError(f"{name} must be a count above 0, or distinct numbers from 0 up")
+        if temperature is not None and not -40 <= temperature <= 125:
+            raise UsageError(f"the temperature must lie between -40 and 125 Celsius, not {temperature:g}")
         device, receiver, day, number = (axis.ravel() for axis in np.meshgrid(*chosen, indexing="ij"))
         spoofers, randomising = spoofers or {}, list(randomising)
         if absent := {*spoofers, *randomising} - set(chosen[0]):
@@ -92,6 +94,10 @@ class Traffic:
             celsius=self.celsius(self.identity),
             content=draws.words(self.seed, "content", *when, self.number),
         )
+
+
+def device_name(number: int) -> str:
+    return names("tx", np.array([number]))[0]
 
 
 def names(prefix: str, numbers: np.ndarray) -> np.ndarray:

@@ -6,23 +6,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from emitprint.signals.adsb.addresses import PARITY
+from emitprint.signals.adsb.front_end import CARRIER, FRAME_LEAD, FRAME_SECONDS
+from emitprint.signals.adsb.pulses import CHIP_RATE, PREAMBLE_CHIPS, PULSES
 from emitprint.simulate.hardware import Spread, Traits, about, around
-from emitprint.simulate.protocols.protocol import Messages, Protocol, fields, octets, pulse_keying
+from emitprint.simulate.protocols.protocol import Messages, Opening, Protocol, fields, octets, pulse_keying
 
-CHIP_RATE = 2e6
-PREAMBLE = bytes([1, 0, 1, 0, 0, 0, 0, 1, 0, 1, 0, 0, 0, 0, 0, 0])
-GENERATOR = 0x1FFF409
+PREAMBLE = bytes(chip in PULSES for chip in range(PREAMBLE_CHIPS))
 
 
 @dataclass
 class Adsb(Protocol):
     def __post_init__(self) -> None:
         self.front_end = "adsb"
-        self.frequency = 1090e6
-        self.sample_rate = self.frame_rate = 8e6
-        self.frame_lead = 1e-6
-        self.frame_duration = 9e-6
-        self.bandwidth = 2e6
+        self.frequency = CARRIER
+        self.sample_rate = 8e6
+        self.opening = Opening(FRAME_LEAD, FRAME_SECONDS)
+        self.band = 2e6
         self.render_rate = 32e6
         self.lead = 0.0
         self.gap = 200e-6
@@ -63,9 +63,6 @@ class Adsb(Protocol):
 
 
 def _chips(body: np.ndarray) -> np.ndarray:
-    parity = np.zeros(len(body), np.int64)
-    for bit in np.unpackbits(body, axis=1).T:
-        parity = parity << 1 ^ bit.astype(np.int64) << 24
-        parity ^= GENERATOR * (parity >> 24)
+    parity = np.array([PARITY.calc(row.tobytes()) for row in body])
     bits = np.unpackbits(fields(body, octets(parity, 3)), axis=1)
     return fields(PREAMBLE, np.stack([bits, 1 - bits], axis=2).reshape(len(bits), -1))

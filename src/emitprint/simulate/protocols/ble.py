@@ -7,14 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from emitprint.errors import UsageError
+from emitprint.signals.ble.front_end import FRAME_LEAD, FRAME_SECONDS
+from emitprint.signals.ble.gfsk import BLUR, SYMBOL_RATE
+from emitprint.signals.ble.link_layer import CHANNELS, CRC, OPENING, whitening
 from emitprint.simulate.hardware import Spread, Traits, about, around
-from emitprint.simulate.protocols.protocol import Messages, Protocol, fields, octets, shift_keying
+from emitprint.simulate.protocols.protocol import Messages, Opening, Protocol, fields, octets, shift_keying
 
-SYMBOL_RATE = 1e6
-CHANNELS = {37: 2402e6, 38: 2426e6, 39: 2480e6}
-OPENING = bytes.fromhex("aad6be898e")
 ADVERTISED = bytes.fromhex("02010609ffffff")  # flags, then six bytes of manufacturer's data
-BLUR = np.sqrt(np.log(2)) / (2 * np.pi * 0.5)  # of a Gaussian filter with BT = 0.5, in symbols
 
 
 @dataclass
@@ -26,10 +25,9 @@ class Ble(Protocol):
             raise UsageError("ble advertises on channel 37, 38 or 39")
         self.front_end = "ble"
         self.frequency = CHANNELS[self.channel]
-        self.sample_rate = self.frame_rate = 4e6
-        self.frame_lead = 32e-6
-        self.frame_duration = 72e-6
-        self.bandwidth = 2e6
+        self.sample_rate = 4e6
+        self.opening = Opening(FRAME_LEAD, FRAME_SECONDS, (1e6, 1.5e6))
+        self.band = 2e6
         self.render_rate = 8e6
         self.lead = 12e-6
         self.gap = 300e-6
@@ -66,17 +64,9 @@ class Ble(Protocol):
     ) -> np.ndarray:
         body = fields(self._addresses(messages)[:, ::-1], ADVERTISED, messages.payload(6))
         pdu = fields(np.uint8(0x40) * messages.randomised[:, None], bytes([body.shape[1]]), body)
-        bits = np.unpackbits(pdu, axis=1, bitorder="little")
-        crc = np.full(len(bits), 0x555555)
-        for bit in bits.T:
-            crc = crc << 1 ^ bit.astype(np.int64) << 24
-            crc ^= 0x100065B * (crc >> 24)
-        bits = fields(bits, np.unpackbits(octets(crc, 3), axis=1))
-        register = 0x40 | self.channel
-        for place in range(bits.shape[1]):
-            bits[:, place] ^= register & 1
-            register = register >> 1 ^ 0x44 * (register & 1)
-        bits = fields(np.unpackbits(fields(OPENING), axis=1, bitorder="little"), bits)
+        checked = fields(pdu, octets(np.array([CRC.calc(row.tobytes()) for row in pdu]), 3)[:, ::-1])
+        packet = fields(OPENING, checked ^ whitening(self.channel)[: checked.shape[1]])
+        bits = np.unpackbits(packet, axis=1, bitorder="little")
         return shift_keying(bits, time * SYMBOL_RATE, 0.5 * traits["deviation"], BLUR * traits["edge"])
 
     def _addresses(self, messages: Messages) -> np.ndarray:

@@ -8,10 +8,11 @@ from itertools import accumulate
 
 import numpy as np
 
-from emitprint.errors import UsageError
+from emitprint.signals.dsp import phasors
+from emitprint.signals.lora.front_end import FRAME_SECONDS
+from emitprint.signals.lora.settings import LoraOptions
 from emitprint.simulate.hardware import Spread, Traits, about, around
-from emitprint.simulate.impairments import phasor
-from emitprint.simulate.protocols.protocol import Messages, Protocol, fields, octets, pick
+from emitprint.simulate.protocols.protocol import Messages, Opening, Protocol, fields, octets, pick
 from emitprint.units import parse_hertz
 
 UPCHIRPS = 8
@@ -35,21 +36,19 @@ CODE_4_8 = np.array([1, 2, 4, 8, 7, 14, 11, 13])
 @dataclass
 class Lora(Protocol):
     sf: int = 7
-    bw: str = "125k"
+    bandwidth: str = "125k"
 
     def __post_init__(self) -> None:
-        self.bandwidth = parse_hertz(self.bw)
-        if not 7 <= self.sf <= 12 or self.bandwidth not in (125e3, 250e3, 500e3):
-            raise UsageError("lora needs an sf of 7 to 12 and a bw of 125k, 250k or 500k")
-        self.symbol_rate = self.bandwidth / 2**self.sf
+        LoraOptions(self.sf, self.bandwidth)  # refuses a mode that LoRa lacks
+        self.band = parse_hertz(self.bandwidth)
+        self.symbol_rate = self.band / 2**self.sf
         self.depth = self.sf - 2 * (1 / self.symbol_rate > 16e-3)  # slow symbols carry two bits fewer
         self.blocks = -(-(5 + 2 * LENGTH + 4 - (self.sf - 2)) // self.depth)
         self.front_end = "lora"
         self.frequency = 868.1e6
-        self.sample_rate = self.frame_rate = 1e6
-        self.frame_lead = 0.0
-        self.frame_duration = UPCHIRPS / self.symbol_rate
-        self.render_rate = 4 * self.bandwidth
+        self.sample_rate = 1e6
+        self.opening = Opening(0, FRAME_SECONDS, (0.75 * self.band, self.band), UPCHIRPS / self.symbol_rate)
+        self.render_rate = 4 * self.band
         self.lead = 20e-6
         self.gap = 8 / self.symbol_rate
         self.loop_bandwidth = 75e3
@@ -94,7 +93,7 @@ class Lora(Protocol):
         swept = position + first
         swept -= np.floor(swept)
         cycles = 2 ** (self.sf - 1) * (swept * (swept - 1) - first * (first - 1))
-        return phasor(np.where(falling, -cycles, cycles))
+        return phasors(np.where(falling, -cycles, cycles))
 
     def _symbols(self, messages: Messages) -> np.ndarray:
         address, counter = octets(messages.address, 4)[:, ::-1], octets(messages.counter, 2)[:, ::-1]

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
 
+from emitprint.signals.dsp import phasors
 from emitprint.simulate import draws
 from emitprint.simulate.hardware import Spread, Traits
-from emitprint.simulate.impairments import phasor
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,19 @@ class Messages:
         return draws.words(0, "payload", self.content[:, None], np.arange(count)).astype(np.uint8)
 
 
+@dataclass(frozen=True)
+class Opening:
+    """The stretch that a front end cuts from a packet."""
+
+    lead: float  # seconds before the first symbol
+    seconds: float
+    band: tuple[float, float] = (
+        math.inf,
+        math.inf,
+    )  # Hz: flat to, closed from
+    filled: float = math.inf  # seconds after which it is left silent
+
+
 class Protocol(ABC):
     """A subclass is a dataclass of the options in a spec such as `ook:code=ppm`.
 
@@ -37,11 +51,9 @@ class Protocol(ABC):
 
     front_end: str
     frequency: float
-    sample_rate: float  # of recordings, unless the site says otherwise
-    frame_rate: float
-    frame_lead: float  # how long before the first symbol a frame starts
-    frame_duration: float
-    bandwidth: float  # the least sample rate that holds the signal
+    sample_rate: float  # of the receiver, unless the site says otherwise
+    opening: Opening | None = None  # None where the frame is the whole burst
+    band: float  # the least sample rate that holds the signal
     render_rate: float  # the least rate that holds its edges and distortion too
     lead: float  # how long before the first symbol the amplifier starts
     gap: float  # the least silence between packets
@@ -115,4 +127,4 @@ def shift_keying(bits: np.ndarray, position: np.ndarray, index: np.ndarray, blur
         sigmas = np.minimum(distance / np.float32(blur), 6)
         rounding = np.exp(-(sigmas**2) / 2) / np.float32(np.sqrt(2 * np.pi)) - sigmas * ndtr(-sigmas)
         travelled += step * np.float32(blur) * rounding
-    return phasor(travelled * (index / 2))
+    return phasors(travelled * (index / 2))

@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 
 from emitprint.errors import UsageError
+from emitprint.signals.dsp import phasors
 from emitprint.simulate.hardware import Spread, Traits, about, around
-from emitprint.simulate.impairments import phasor
 from emitprint.simulate.protocols.protocol import (
     Messages,
     Protocol,
@@ -33,8 +33,7 @@ MESSAGE_BITS = 64
 class Sensor(Protocol):
     front_end = "burst"
     frequency = 433.92e6
-    sample_rate = frame_rate = 250e3
-    frame_lead = 1e-3
+    sample_rate = 250e3
     render_rate = 500e3
     gap = 40e-3
     loop_bandwidth = 20e3
@@ -63,8 +62,7 @@ class Ook(Sensor):
             raise UsageError("ook needs a chip_rate of 500 to 50000 and 1 to 20 repeats")
         self.pause = round(6e-3 * self.chip_rate)
         self.longest = MESSAGE_BITS * len(LINE_CODES[self.code][1]) + 1 + self.pause
-        self.frame_duration = self.frame_lead + self.longest / self.chip_rate
-        self.bandwidth = 100e3
+        self.band = 100e3
         self.lead = 0.0
         self.one_crystal = False
         self.make = {
@@ -103,7 +101,7 @@ class Ook(Sensor):
     ) -> np.ndarray:
         chips = self.chips(messages)
         starts = np.diff(chips.astype(int), prepend=0) > 0
-        phases = phasor(np.cumsum(starts * rng.random(chips.shape), axis=1))
+        phases = phasors(np.cumsum(starts * rng.random(chips.shape), axis=1))
         return pick(phases, (time * self.chip_rate).astype(np.intp))
 
     def keying(self, messages: Messages, time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -123,9 +121,8 @@ class Fsk(Sensor):
             raise UsageError("fsk needs a chip_rate of 500 to 250000 and a deviation of up to 250000")
         self.preamble = bytes([1, 0] * 16)
         self.duration = (len(self.preamble) + MESSAGE_BITS * len(LINE_CODES[self.code][0])) / self.chip_rate
-        self.frame_duration = 2 * self.frame_lead + self.duration
-        self.bandwidth = 2 * self.deviation + self.chip_rate
-        self.render_rate = max(self.render_rate, 4 * self.bandwidth)
+        self.band = 2 * self.deviation + self.chip_rate
+        self.render_rate = max(self.render_rate, 4 * self.band)
         self.lead = 10e-6
         self.make = {
             "carrier_ppm": Spread(0, 4.5, 0.2, 0.1),

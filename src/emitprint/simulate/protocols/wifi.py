@@ -8,42 +8,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from emitprint.errors import UsageError
+from emitprint.signals.wifi.coding import GENERATORS, RATES, SCRAMBLER, interleaving
+from emitprint.signals.wifi.front_end import FRAME_SECONDS
+from emitprint.signals.wifi.payload import DATA, PILOTS
+from emitprint.signals.wifi.preamble import LONG, SHORT, USED
 from emitprint.simulate.hardware import Spread, Traits, about, around
-from emitprint.simulate.protocols.protocol import Messages, Protocol, fields, octets
+from emitprint.simulate.protocols.protocol import Messages, Opening, Protocol, fields, octets
 
-# Mbit/s: the SIGNAL field's rate bits, bits on each subcarrier, which coded bits are sent.
-RATES = {
-    6: ((1, 1, 0, 1), 1, (1, 1)),
-    9: ((1, 1, 1, 1), 1, (1, 1, 1, 0, 0, 1)),
-    12: ((0, 1, 0, 1), 2, (1, 1)),
-    18: ((0, 1, 1, 1), 2, (1, 1, 1, 0, 0, 1)),
-    24: ((1, 0, 0, 1), 4, (1, 1)),
-    36: ((1, 0, 1, 1), 4, (1, 1, 1, 0, 0, 1)),
-    48: ((0, 0, 0, 1), 6, (1, 1, 1, 0)),
-    54: ((0, 0, 1, 1), 6, (1, 1, 1, 0, 0, 1)),
-}
-USED = np.r_[-26:0, 1:27]
-PILOTS = np.array([-21, -7, 7, 21])
-DATA = np.setdiff1d(USED, PILOTS)
-SHORT, LONG = np.zeros((2, 64), np.complex64)
-SHORT[np.r_[-24:0:4, 4:25:4]] = (
-    np.sqrt(13 / 6) * (1 + 1j) * np.array([1, -1, 1, -1, -1, 1, -1, -1, 1, 1, 1, 1])
-)
-LONG[USED] = [1 if sign == "+" else -1 for sign in "++--++-+-++++++--++-+-+++++--++-+-+-----++--+-+-++++"]
 ACCESS_POINT = bytes.fromhex("020000000001")
 SYMBOL = 4e-6
 PERIOD = 3.2e-6
 TABLE = 1024  # points in one period of a symbol, fine enough to interpolate linearly
-
-
-def _scrambler() -> np.ndarray:
-    bits = [1] * 7
-    for _ in range(127):
-        bits.append(bits[-7] ^ bits[-4])
-    return np.array(bits[7:], np.uint8)
-
-
-SCRAMBLER = _scrambler()
 
 
 @dataclass
@@ -57,10 +32,8 @@ class Wifi(Protocol):
         self.symbols = -(-(16 + 8 * self.length + 6) // (4 * self.mbps))
         self.front_end = "wifi"
         self.frequency = 2462e6
-        self.sample_rate = self.bandwidth = 20e6
-        self.frame_rate = 25e6
-        self.frame_lead = 0.0
-        self.frame_duration = 256 / self.frame_rate
+        self.sample_rate = self.band = 20e6
+        self.opening = Opening(0, FRAME_SECONDS, (9e6, 12.5e6))
         self.render_rate = 40e6
         self.lead = 0.2e-6
         self.gap = 34e-6
@@ -117,7 +90,7 @@ class Wifi(Protocol):
         return addresses
 
     def _signal(self) -> np.ndarray:
-        bits = [*RATES[self.mbps][0], 0, *(self.length >> np.arange(12) & 1)]
+        bits = [*RATES[self.mbps].code, 0, *(self.length >> np.arange(12) & 1)]
         return _modulate(np.array([[*bits, sum(bits) % 2, 0, 0, 0, 0, 0, 0]], np.uint8), 6, 0)[0, 0]
 
     def _data(self, messages: Messages) -> np.ndarray:
@@ -138,16 +111,12 @@ def _modulate(bits: np.ndarray, mbps: int, first_symbol: int) -> np.ndarray:
     _, depth, sent = RATES[mbps]
     rows, count = bits.shape
     history = np.lib.stride_tricks.sliding_window_view(np.pad(bits, ((0, 0), (6, 0))), 7, axis=1)
-    taps = np.array([[0o133 >> place & 1, 0o171 >> place & 1] for place in range(7)], np.uint8)
+    taps = np.array(GENERATORS, np.uint8) >> np.arange(7, dtype=np.uint8)[:, None] & 1
     coded = (history @ taps & 1).reshape(rows, -1)[:, np.resize(np.array(sent, bool), 2 * count)]
 
-    size, axis_bits = 48 * depth, max(depth // 2, 1)
-    source = np.arange(size)
-    spread = size // 16 * (source % 16) + source // 16
-    target = axis_bits * (spread // axis_bits) + (spread + size - 16 * spread // size) % axis_bits
-    gray = coded.reshape(rows, -1, size)[..., np.argsort(target)].reshape(
-        rows, -1, 48, min(depth, 2), axis_bits
-    )
+    axis_bits = max(depth // 2, 1)
+    interleaved = coded.reshape(rows, -1, 48 * depth)[..., np.argsort(interleaving(depth))]
+    gray = interleaved.reshape(rows, -1, 48, min(depth, 2), axis_bits)
     levels = np.bitwise_xor.accumulate(gray, axis=-1) @ 2 ** np.arange(axis_bits, 0, -1) - (2**axis_bits - 1)
     points = levels @ np.array([1, 1j])[:depth] / np.sqrt(min(depth, 2) * (4**axis_bits - 1) / 3)
 
@@ -156,19 +125,3 @@ def _modulate(bits: np.ndarray, mbps: int, first_symbol: int) -> np.ndarray:
     polarity = 1 - 2.0 * SCRAMBLER[(first_symbol + np.arange(points.shape[1])) % 127]
     spectra[..., PILOTS] = polarity[:, None] * [1, 1, 1, -1]
     return spectra
-
-
-def equalise(preambles: np.ndarray) -> np.ndarray:
-    """WiSig's equalisation of whole preambles (rows, 400) at 25 MS/s."""
-    from scipy.signal import resample
-
-    samples = resample(preambles, 320, axis=1)
-    ramp = np.arange(320)
-    coarse = np.angle(np.sum(samples[:, 32:160] * samples[:, 16:144].conj(), axis=1, keepdims=True)) / 16
-    lagged = np.sum(samples[:, 240:304] * samples[:, 176:240].conj(), axis=1, keepdims=True)
-    carrier = np.exp(1j * (coarse + np.angle(lagged * np.exp(-64j * coarse)) / 64) * ramp)
-    spectra = np.fft.fft((samples / carrier).reshape(-1, 5, 64))
-    channel = spectra[:, 3:].mean(axis=1, keepdims=True) * LONG
-    noise = np.mean(np.abs(spectra[:, 3] - spectra[:, 4])[:, USED] ** 2, axis=1)[:, None, None] / 2
-    levelled = np.fft.ifft(spectra * channel.conj() / (np.abs(channel) ** 2 + noise)).reshape(-1, 320)
-    return resample(levelled * carrier, 400, axis=1)
