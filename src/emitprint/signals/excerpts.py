@@ -6,7 +6,6 @@ import math
 from fractions import Fraction
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from emitprint.signals.dsp import fft, ifft, phasors
 
@@ -64,12 +63,14 @@ class Excerpter:
 
 def rows_at(samples: np.ndarray, starts: np.ndarray, width: int) -> np.ndarray:
     """`samples[start : start + width]` for each start, with zeros wherever that lies outside `samples`."""
-    inside = (starts >= 0) & (starts + width <= len(samples))
-    if not inside.any():
-        rows = np.zeros((len(starts), width), samples.dtype)
-    else:
-        rows = sliding_window_view(samples, width)[starts * inside]
-    for row in np.flatnonzero(~inside):
+    if len(samples) < width:
+        samples = np.pad(samples, (0, width - len(samples)))
+    # This is sliding_window_view, without checks that take longer than copying a few short rows.
+    shape, strides = (len(samples) - width + 1, width), (samples.itemsize,) * 2
+    windows: np.ndarray = np.ndarray(shape, samples.dtype, np.ascontiguousarray(samples), strides=strides)
+    inside = (starts >= 0) & (starts < len(windows))
+    rows = windows[starts * inside]
+    for row in np.nonzero(~inside)[0]:
         start = int(starts[row])
         part = samples[max(start, 0) : max(start + width, 0)]
         rows[row] = 0

@@ -19,7 +19,8 @@ FRAME_LEAD, FRAME_SECONDS = 1e-6, 9e-6
 HIGHEST_WORKING_RATE = 20e6
 SEARCH_RATE = 4e6  # the search needs a whole number of samples to a chip
 LEAST_ROOM = 0.5e6  # from the carrier to the edge of the recorded band
-LEAST_FIT = 0.75  # for a reply that parity does not confirm; noise read as a reply gives about 0.55
+LEAST_FIT = 0.45
+LEAST_FIT_UNCONFIRMED = 0.75  # for a reply that parity does not vouch for
 DOUBTFUL_BITS = 3
 
 
@@ -91,14 +92,14 @@ class AdsbFrontEnd(WindowedFrontEnd):
         )
         claims: dict[int, str | None] = {}
         busy_until, latest = -np.inf, None
-        for row in np.flatnonzero(np.isin(messages[:, 0] >> 3, list(FORMATS))).tolist():
+        for row in np.flatnonzero(np.isin(messages[:, 0] >> 3, FORMATS) & (replies.fit > LEAST_FIT)).tolist():
             message = messages[row, : replies.bits[row] // 8].tobytes()
             address = self._aircraft.address(message, doubtful[row].tolist(), time)
             if latest is not None and starts[row] < starts[latest] + self.separation:
                 if address is None or claims[latest] is not None:
                     continue
                 del claims[latest]
-            elif address is None and (replies.fit[row] < LEAST_FIT or starts[row] < busy_until):
+            elif address is None and (replies.fit[row] < LEAST_FIT_UNCONFIRMED or starts[row] < busy_until):
                 continue
             claims[row] = None if address is None else f"{address:06X}"
             busy_until, latest = starts[row] + spans[row] - self.separation, row

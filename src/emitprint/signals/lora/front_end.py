@@ -17,7 +17,7 @@ from emitprint.signals.front_end import Burst, FrontEnd, Tuning
 from emitprint.signals.lora.receiver import SEARCH_SYMBOLS, Lock, Receiver
 from emitprint.signals.lora.scanner import Scanner, Sighting
 from emitprint.signals.lora.settings import RASTER, LoraOptions, Mode
-from emitprint.signals.packets import CUT_SHORT, offset_change, require_rate, snr_db
+from emitprint.signals.packets import CUT_SHORT, offset_change, require_rate, run_length, snr_db
 
 FRAME_SECONDS = 8.192e-3
 FRAME_CHIRPS = 8
@@ -25,6 +25,7 @@ HIGHEST_WORKING_RATE = 1e6
 TICK_SECONDS = 32.768e-3  # all work is done at these intervals, so that it does not depend on the pushes
 LOOK_BACK = 8  # symbols by which a preamble may precede its first sighting
 MOST_UPCHIRPS = 128
+SILENT_SYMBOLS = 4  # that end a packet; the downchirps of one that follows without a gap blank only three
 MOST_DATA_SYMBOLS = 640  # 255 bytes at the lowest coding rate take 600
 
 _receiver = lru_cache(maxsize=32)(Receiver)
@@ -42,14 +43,30 @@ class _Preamble:
 
 @dataclass
 class _Packet:
-    """Locked and cut; `burst` gets its span when the packet has ended."""
+    """Locked and cut. `excess` says how far each data symbol so far stands above silence."""
 
     receiver: Receiver
     lock: Lock
     burst: Burst
     excess: np.ndarray = field(default_factory=lambda: np.empty(0))
-    values: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     ended: bool = False
+
+    def end_after(self, symbols: int) -> None:
+        self.excess, self.ended = self.excess[:symbols], True
+
+    def finished(self, limit: int) -> Burst:
+        end = round(self.lock.data_start + run_length(self.excess) * self.receiver.symbol)
+        return replace(self.burst, span=min(end, limit) - self.burst.start)
+
+    def explains(self, mode: Mode, sighting: Sighting) -> bool:
+        """Whether `sighting` is this preamble, seen by a wider mode whose chirps have the same slope."""
+        own, lock = self.receiver.mode, self.lock
+        return (
+            mode.bandwidth > own.bandwidth
+            and math.isclose(mode.bandwidth / mode.seconds, own.bandwidth / own.seconds)
+            and abs(sighting.place - lock.start) < lock.data_start - lock.start
+            and abs(sighting.tone - lock.centre) < mode.bandwidth
+        )
 
 
 class LoraFrontEnd(FrontEnd):
@@ -82,7 +99,7 @@ class LoraFrontEnd(FrontEnd):
 
     def flush(self) -> list[Burst]:
         self._advance(self._pushed, final=True)
-        return [packet.burst for packet in self._packets]
+        return [packet.finished(self._done) for packet in self._packets]
 
     def _hold(self, samples: np.ndarray) -> None:
         if self._pushed - self._origin + len(samples) > len(self._buffer):
@@ -103,14 +120,14 @@ class LoraFrontEnd(FrontEnd):
         for scanner in self._scanners:
             for sighting in scanner.scan(samples, self._origin):
                 self._note(scanner, sighting)
+        for packet in self._packets:
+            if not packet.ended:
+                self._follow(samples, packet, final)
         for preamble in list(self._preambles):
             symbol = preamble.scanner.mode.seconds * self.stream.sample_rate
             if final or preamble.latest.place + SEARCH_SYMBOLS * symbol <= until:
                 self._preambles.remove(preamble)
-                self._lock(samples, preamble)
-        for packet in self._packets:
-            if not packet.ended:
-                self._follow(samples, packet, final)
+                self._lock(samples, preamble, final)
 
     def _note(self, scanner: Scanner, sighting: Sighting) -> None:
         symbol = scanner.mode.seconds * self.stream.sample_rate
@@ -121,22 +138,30 @@ class LoraFrontEnd(FrontEnd):
                 and recent
                 and scanner.same_preamble(sighting.tone, preamble.latest.tone)
             ):
-                preamble.latest = sighting
+                clearest = max(preamble.latest, sighting, key=lambda seen: seen.strength)
+                preamble.latest = replace(clearest, place=sighting.place)
                 preamble.earliest = max(preamble.earliest, sighting.place - MOST_UPCHIRPS * symbol)
                 return
         self._preambles.append(_Preamble(scanner, sighting.place - LOOK_BACK * symbol, sighting))
 
-    def _lock(self, samples: np.ndarray, preamble: _Preamble) -> None:
+    def _lock(self, samples: np.ndarray, preamble: _Preamble, final: bool) -> None:
         receiver, origin = _receiver(preamble.scanner.mode, self.stream.sample_rate), self._origin
         sighting = preamble.latest
+        if any(packet.explains(receiver.mode, sighting) for packet in self._packets):
+            return
         lock = receiver.lock(samples, preamble.earliest - origin, sighting.place - origin, sighting.tone)
         if lock is None:
             return
         lock = replace(lock, start=lock.start + origin, data_start=lock.data_start + origin)
         for other in self._packets:
-            same_time = abs(other.lock.data_start - lock.data_start) < receiver.symbol
-            if same_time and abs(other.lock.centre - lock.centre) < receiver.mode.bandwidth / 4:
-                return
+            if (
+                other.receiver.mode == receiver.mode
+                and abs(other.lock.centre - lock.centre) < receiver.mode.bandwidth / 2
+            ):
+                if abs(other.lock.data_start - lock.data_start) < receiver.symbol:
+                    return
+                if other.lock.data_start < lock.start:  # without a gap, these chirps pass for its data
+                    other.end_after(int((lock.start - other.lock.data_start) / receiver.symbol + 0.1))
         # A preamble that fills all the time looked at may have begun before it.
         silence = lock.start - max(preamble.earliest + receiver.symbol, -1)
         few_at_start = lock.start < receiver.symbol and lock.upchirps < FRAME_CHIRPS
@@ -145,6 +170,7 @@ class LoraFrontEnd(FrontEnd):
         snr = float(snr_db(lock.signal, lock.noise))
         burst = Burst(max(round(lock.start), 0), 0, frame, channel, snr, reason=reason)
         self._packets.append(_Packet(receiver, lock, burst))
+        self._follow(samples, self._packets[-1], final)
         self._packets.sort(key=lambda packet: packet.lock.start)
 
     def _frame(self, samples: np.ndarray, mode: Mode, lock: Lock) -> tuple[np.ndarray, float | None]:
@@ -162,22 +188,19 @@ class LoraFrontEnd(FrontEnd):
     def _follow(self, samples: np.ndarray, packet: _Packet, final: bool) -> None:
         receiver, lock = packet.receiver, packet.lock
         arrived = min(math.floor((self._done - lock.data_start) / receiver.symbol + 0.1), MOST_DATA_SYMBOLS)
-        if arrived > len(packet.values):
-            starts = lock.data_start - self._origin + np.arange(len(packet.values), arrived) * receiver.symbol
-            heights, values = receiver.read(samples, starts, lock.centre)
-            packet.excess = np.append(packet.excess, heights - lock.threshold)
-            packet.values = np.append(packet.values, values)
-        count, ended = receiver.data_symbols(packet.excess, packet.values)
-        if ended or final or arrived == MOST_DATA_SYMBOLS:
-            end = min(round(lock.data_start + count * receiver.symbol), self._done)
-            packet.burst = replace(packet.burst, span=end - packet.burst.start)
-            packet.ended = True
+        if arrived > len(packet.excess):
+            starts = lock.data_start - self._origin + np.arange(len(packet.excess), arrived) * receiver.symbol
+            loudness = receiver.loudness(samples, starts, lock.centre)
+            packet.excess = np.append(packet.excess, loudness - lock.threshold)
+        silence = (packet.excess < 0).tobytes().find(bytes([True] * SILENT_SYMBOLS))
+        if silence >= 0 or final or arrived == MOST_DATA_SYMBOLS:
+            packet.end_after(silence if silence >= 0 else max(arrived, 0))
 
     def _release(self) -> list[Burst]:
-        """The ended packets that no other can now precede."""
+        """The packets that have ended, and that no other can now precede."""
         limits = [scanner.searched for scanner in self._scanners]
         horizon = min(limits + [preamble.earliest for preamble in self._preambles])
         bursts = []
         while self._packets and self._packets[0].ended and self._packets[0].lock.start <= horizon:
-            bursts.append(self._packets.pop(0).burst)
+            bursts.append(self._packets.pop(0).finished(self._done))
         return bursts

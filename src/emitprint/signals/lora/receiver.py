@@ -6,7 +6,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from emitprint.signals.dsp import fft, ifft, phasors, power
 from emitprint.signals.excerpts import Excerpter, fast_size
@@ -19,7 +18,6 @@ LEAST_UPCHIRPS = 5
 SEARCH_SYMBOLS = 15  # after the last sighting, within which the downchirps end
 NEAR_BINS = np.arange(-10, 11) / 4
 CHECKED = np.append(np.arange(-LEAST_UPCHIRPS, 0) - SYNC_SYMBOLS, [0, 1])  # symbols from the first downchirp
-REPEATS_IN_PREAMBLE = 6
 
 
 @dataclass(frozen=True)
@@ -80,20 +78,9 @@ class Receiver:
             clutter + 0.35 * (folded.max(axis=1).mean() - clutter),
         )
 
-    def read(self, samples: np.ndarray, starts: np.ndarray, centre: float) -> tuple[np.ndarray, np.ndarray]:
-        """The height and value of the data symbol at each of `starts`."""
-        folded = _folded(self._symbols(samples, starts, centre) * self._up.conj())
-        return folded.max(axis=1), folded.argmax(axis=1)
-
-    def data_symbols(self, excess: np.ndarray, values: np.ndarray) -> tuple[int, bool]:
-        """How many of the symbols read so far belong to the packet, and whether it has surely ended."""
-        steady = (np.diff(values) + 1) % self.mode.chips <= 2
-        if len(values) >= REPEATS_IN_PREAMBLE:
-            next_preamble = sliding_window_view(steady, REPEATS_IN_PREAMBLE - 1).all(axis=1)
-            if next_preamble.any():
-                return run_length(excess[: next_preamble.argmax()]), True
-        count = run_length(excess)
-        return count, len(excess) - count >= 3
+    def loudness(self, samples: np.ndarray, starts: np.ndarray, centre: float) -> np.ndarray:
+        """The height of the data symbol's tone at each of `starts`, to compare with a lock's threshold."""
+        return _folded(self._symbols(samples, starts, centre) * self._up.conj()).max(axis=1)
 
     def _guesses(self, samples: np.ndarray, sighted: float, tone: float) -> list[tuple[float, float]]:
         """Where the downchirps may begin, and at what centre frequency."""
@@ -112,7 +99,7 @@ class Receiver:
     def _try(self, samples: np.ndarray, downchirp: float, centre: float) -> tuple[float, float, float]:
         """How well a guess fits, and the guess corrected."""
         heights, bins = self._peaks(self._dechirped(samples, downchirp, centre, CHECKED[-5:]))
-        up, down = float(np.median(bins[:-2])), float(bins[-2:].mean())
+        up, down = float(np.sort(bins[:-2])[1]), float(bins[-2:].mean())
         lateness = (up - down) / 2 / self.mode.chips * self.symbol
         return float(heights.sum()), downchirp - lateness, centre + (up + down) / 2 / self.mode.seconds
 
@@ -134,7 +121,7 @@ class Receiver:
         audible = up.min() > 4 * noise and up.mean() > 9 * noise and down.mean() > 9 * noise
         even = min(up.min(), down.min()) > 0.15 * max(up.mean(), down.mean())
         # A mode of the same slope and half the bandwidth matches just as well, but only for half of a symbol.
-        quarters = power(rows.reshape(len(rows), 4, -1).sum(axis=2)).mean(axis=0)
+        quarters = power(rows[:-2].reshape(len(up), 4, -1).sum(axis=2)).mean(axis=0)
         return bool(audible and even and quarters.min() > 0.2 * quarters.mean())
 
 

@@ -25,6 +25,7 @@ NOISE_BINS = 32
 class Sighting:
     place: int  # the stream's sample where the first look began
     tone: float  # the chirp's frequency, in Hz, half a symbol later
+    strength: float
 
 
 class Scanner:
@@ -37,7 +38,8 @@ class Scanner:
         self._size = NOISE_BINS * fast_size(round(symbol) / NOISE_BINS)
         self._apart = round(mode.bandwidth / rate * self._size) % self._size
         self._looks = 0
-        self._earlier = np.zeros((LOOKS - 1, self._size), np.float32)
+        self._earlier_pairs = np.zeros((LOOKS - 1, self._size), np.float32)
+        self._earlier_spectra = list(self._earlier_pairs)
 
     @property
     def searched(self) -> float:
@@ -53,30 +55,40 @@ class Scanner:
         self._looks = possible
         rows = rows_at(samples, places[LOOKS - 1 :] - origin, len(self._undo))
         rows *= self._undo
-        spectra = _over_noise(power(fft(rows, self._size)))
-        pairs = spectra + (np.roll(spectra, -self._apart, axis=1) if self._apart else 1)
-        pairs = np.concatenate([self._earlier, np.minimum(pairs, MOST_FROM_ONE, out=pairs)])
-        self._earlier = pairs[1 - LOOKS :]
+        spectra = power(fft(rows, self._size))
+        pairs = _over_noise(spectra)
+        pairs += np.roll(pairs, -self._apart, axis=1) if self._apart else 1
+        pairs = np.concatenate([self._earlier_pairs, np.minimum(pairs, MOST_FROM_ONE, out=pairs)])
+        looks = [*self._earlier_spectra, *spectra]
+        self._earlier_pairs, self._earlier_spectra = pairs[1 - LOOKS :], looks[1 - LOOKS :]
         totals = pairs[:-2] + pairs[1:-1]
         totals += pairs[2:]
         return [
-            Sighting(int(places[row]), tone)
-            for row in np.flatnonzero(totals.max(axis=1) > THRESHOLD)
-            for tone in self._tones(np.flatnonzero(totals[row] > THRESHOLD), spectra[row])
+            sighting
+            for row in np.nonzero(totals.max(axis=1) > THRESHOLD)[0]
+            for sighting in self._sightings(int(places[row]), totals[row], looks[row : row + LOOKS])
         ]
 
     def same_preamble(self, tone: float, other: float) -> bool:
         apart = abs(tone - other) / self.mode.bandwidth
         return min(apart, abs(apart - 1)) < 1 / 16
 
-    def _tones(self, lower: np.ndarray, spectrum: np.ndarray) -> list[float]:
-        bins = np.concatenate([lower, (lower + self._apart) % self._size])
-        strongest_first = bins[np.argsort(-spectrum[bins])]
-        tones: list[float] = []
-        for tone in (((strongest_first / self._size + 0.5) % 1 - 0.5) * self._rate).tolist():
-            if not any(self.same_preamble(tone, other) for other in tones):
-                tones.append(tone)
-        return tones[: len(lower)]
+    def _sightings(self, place: int, total: np.ndarray, looks: list[np.ndarray]) -> list[Sighting]:
+        """One for each preamble, with the stronger of its two tones."""
+        lower = np.flatnonzero(total > THRESHOLD)
+        bins = np.stack([lower, (lower + self._apart) % self._size])
+        heights = np.stack([spectrum[bins] for spectrum in looks])  # (looks, 2, candidates)
+        # Two strong data symbols now and then coincide, with noise for the third.
+        ranked = np.sort(heights.sum(axis=1), axis=0)
+        steady = ranked[0] > 0.25 * ranked[1]
+        summed = heights.sum(axis=0)[:, steady]
+        stronger = np.where(summed[0] > summed[1], *bins[:, steady])
+        tones = ((stronger / self._size + 0.5) % 1 - 0.5) * self._rate
+        sightings: list[Sighting] = []
+        for strength, tone in sorted(zip(summed.max(axis=0).tolist(), tones.tolist(), strict=True))[::-1]:
+            if not any(self.same_preamble(tone, other.tone) for other in sightings):
+                sightings.append(Sighting(place, tone, strength))
+        return sightings
 
 
 def _over_noise(spectra: np.ndarray) -> np.ndarray:
@@ -84,5 +96,5 @@ def _over_noise(spectra: np.ndarray) -> np.ndarray:
     groups = spectra.reshape(len(spectra), -1, NOISE_BINS)
     sums = groups @ np.ones(NOISE_BINS, np.float32)
     around = np.concatenate([sums[:, -1:], sums, sums[:, :1]], axis=1)
-    groups *= (3 * NOISE_BINS / (around[:, :-2] + sums + around[:, 2:] + np.float32(1e-30)))[..., None]
-    return spectra
+    scale = 3 * NOISE_BINS / (around[:, :-2] + sums + around[:, 2:] + np.float32(1e-30))
+    return spectra * scale.repeat(NOISE_BINS, axis=1)
