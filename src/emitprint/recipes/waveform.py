@@ -2,61 +2,169 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
-from emitprint.encoders.alignment import Aligner
-from emitprint.io.frames import Frames
-from emitprint.openset.scores import Scores, budget_threshold
-from emitprint.recipes.recipe import MIN_GROUP, Enrolment, Recipe, Settings
+from emitprint.discovery.waveform import find_strangers
+from emitprint.encoders.waveform.measuring import Meter
+from emitprint.encoders.waveform.stretch import Stretch, common_stretch, evenly
+from emitprint.errors import EmitprintError, UsageError
+from emitprint.io.frames import Frames, is_set
+from emitprint.openset import grouped
+from emitprint.openset.scores import Scores
+from emitprint.openset.waveform import reporting
+from emitprint.openset.waveform.judge import Evidence, Judge
+from emitprint.openset.waveform.rehearsal import Thresholds
+from emitprint.recipes import waveform_fitting
+from emitprint.recipes.recipe import MIN_GROUP, Deviation, Enrolment, Findings, Recipe, Settings
+from emitprint.recipes.waveform_fitting import DefaultOptions
+
+_MOST_PLACED = 240_000  # frames read to place the devices of a very large enrolment
+_FEWEST_PLACED = 20  # for each of them
 
 
 @dataclass(frozen=True)
 class WaveformRecipe(Recipe):
-    aligner: Aligner
-    projection: np.ndarray
-    centres: np.ndarray
-    threshold: float
+    Options = DefaultOptions
+
+    meter: Meter
+    judge: Judge
+    thresholds: Thresholds
+    set_aside: np.ndarray
+    held_out: str
+    receivers: dict[str, np.ndarray] = field(default_factory=dict)  # where each one moves a point
 
     @classmethod
-    def fit(cls, enrolment: Enrolment, settings: Settings) -> Self:
-        iq, labels = enrolment.frames.iq[:, :512], enrolment.labels
-        aligner = Aligner.fit(iq)
-        vectors = _vectors(aligner, iq)
-        means = np.stack([vectors[labels == label].mean(axis=0) for label in range(enrolment.device_count)])
-        residual = vectors - means[labels]
-        within = residual.T @ residual / len(residual)
-        shrinkage = len(within) / (len(within) + len(residual))
-        spread, axes = np.linalg.eigh(within + np.diag(shrinkage * np.diag(within) + 1e-7))
-        projection = axes / np.sqrt(spread)
-        if len(means) > 2:
-            directions = np.linalg.svd((means - means.mean(axis=0)) @ projection, full_matrices=False)[2]
-            projection = projection @ directions[: min(len(means) - 1, 32)].T
-        fitted = cls(aligner, projection, means @ projection, 0.0)
-        genuine = fitted.score(enrolment.frames).score
-        return replace(fitted, threshold=budget_threshold(genuine, settings.frr) * (1 + 3 * shrinkage))
+    def fit(cls, enrolment: Enrolment, settings: Settings, stretch: Stretch | None = None) -> Self:
+        stretch = stretch or common_stretch(enrolment.frames, enrolment.labels)
+        if stretch is None:
+            raise EmitprintError("the frames to enrol have no stretch that every device sends alike")
+        fitted = waveform_fitting.fit(enrolment, settings, stretch)
+        recipe = cls(fitted.meter, fitted.judge, fitted.thresholds, fitted.set_aside, fitted.held_out)
+        return recipe._with_all_devices(enrolment, np.unique(enrolment.labels[fitted.learned]))
+
+    def extended(self, enrolment: Enrolment, settings: Settings, first_new: int) -> Self:
+        """Calibrations are kept, and so the coordinates that they are in."""
+        if self.receivers:
+            return self._with_all_devices(enrolment, np.arange(first_new))
+        first, aligner = self.meter.first, self.meter.aligner
+        return self.fit(enrolment, settings, Stretch(first, first + aligner.start, first + aligner.stop))
 
     def embed(self, frames: Frames) -> np.ndarray:
-        return _vectors(self.aligner, frames.at_width(len(self.aligner.template))) @ self.projection
+        """In units of a usual frame's scatter."""
+        scale = np.sqrt(self.judge.gallery.weights / self.judge.usual_variance)
+        return (self._evidence(frames).points.position * scale).astype(np.float32)
 
     def score(self, frames: Frames) -> Scores:
-        points = self.embed(frames)
-        nearest = (2 * points @ self.centres.T - (self.centres**2).sum(axis=1)).argmax(axis=1)
-        score = np.linalg.norm(points - self.centres[nearest], axis=1)
-        return Scores(nearest, score, score <= self.threshold)
+        nearest, score = np.empty(len(frames), np.int64), np.empty(len(frames))
+        first = 0
+        for evidence in self._batches(frames):
+            rows = slice(first, first := first + len(evidence.foreign))
+            nearest[rows], score[rows] = self.judge.judge(evidence)
+        return self._scores(nearest, score)
+
+    def fuse(self, frames: Frames, groups: np.ndarray) -> Scores:
+        """Judge each group's mean. That averages noise away, but not the shift that its frames share."""
+        count = int(groups.max()) + 1
+        nearest, score = np.full(count, -1), np.full(count, np.inf)
+        evidence = self._evidence(frames)
+        rows = np.flatnonzero(np.isfinite(evidence.foreign))
+        if len(rows):
+            present, members, sizes = np.unique(groups[rows], return_inverse=True, return_counts=True)
+            limits = self.thresholds
+            nearest[present], fused = self.judge.judge_groups(evidence.at(rows), members, limits.sizes[-1])
+            score[present] = fused - limits.for_sizes(sizes) + limits.limits[0]
+        return self._scores(nearest, score)
 
     def cluster(self, unknown: Frames, enrolment: Enrolment, settings: Settings) -> np.ndarray:
-        points = self.embed(unknown)
-        groups = np.full(len(points), -1)
-        for point in points[:200]:
-            near = (groups < 0) & (np.linalg.norm(points - point, axis=1) < 1.4 * self.threshold)
-            if near.sum() >= MIN_GROUP:
-                groups[near] = groups.max() + 1
-        return groups
+        evidence = self._evidence(unknown)
+        rows = np.flatnonzero(evidence.foreign == 0)
+        found = np.full(len(unknown), -1)
+        if len(rows) >= MIN_GROUP:
+            found[rows] = find_strangers(evidence.points.at(rows), self.judge.gallery, MIN_GROUP)
+        return found
 
+    def findings(self) -> Findings:
+        meter = self.meter
+        views = [view.name for view in meter.views] + ["traces"] * bool(self.judge.traces_weight)
+        return Findings(
+            set_aside=self.set_aside.tolist(),
+            separation=reporting.separation(meter, self.judge),
+            confusable=reporting.confusable_pairs(self.judge),
+            details={
+                "Samples fingerprinted": f"{meter.first} to {meter.first + meter.width}",
+                "Views": ", ".join(views),
+                "Channel removed": "yes" if meter.aligner.equaliser else "no",
+                "Threshold set by holding out": self.held_out,
+            },
+        )
 
-def _vectors(aligner: Aligner, iq: np.ndarray) -> np.ndarray:
-    aligned, offset = aligner.align(iq)
-    return np.column_stack([aligned.astype(np.complex64).view(np.float32), offset])
+    def explain(self, frames: Frames, labels: np.ndarray) -> list[list[Deviation]]:
+        evidence, gallery = self._evidence(frames), self.judge.gallery
+        gaps = evidence.points.position - gallery.centres[labels]
+        variance = gallery.allowance(evidence.points, labels)
+        axes = reporting.feature_axes(self.meter, self.judge)
+        each = (reporting.along(shapes, gaps, variance) for shapes in axes.values())
+        sigmas = np.column_stack(
+            [row[:, 0] if row.shape[1] == 1 else np.abs(row).max(axis=1) for row in each]
+        )
+        carrier = gaps[:, 0] * self.meter.carrier_unit * frames.sample_rate
+        unit = "Hz" if frames.sample_rate > 1 else "cycles a sample"
+        explained: list[list[Deviation]] = []
+        for row, offset, foreign in zip(
+            sigmas.tolist(), carrier.tolist(), evidence.foreign.tolist(), strict=True
+        ):
+            found = [
+                Deviation(reporting.CARRIER, row[0], offset, unit),
+                *map(Deviation, list(axes)[1:], row[1:]),
+            ]
+            if foreign:
+                found.append(Deviation("preamble", (2 * foreign) ** 0.5))
+            explained.append(sorted(found, key=lambda one: -abs(one.sigmas)) if foreign < np.inf else [])
+        return explained
+
+    def calibrated(self, sample: Enrolment) -> Self:
+        names = sample.frames.receiver
+        evidence = replace(self, receivers={})._evidence(sample.frames)
+        receivers = dict(self.receivers)
+        for name in np.unique(names[is_set(names)]).tolist():
+            rows = np.flatnonzero((names == name) & (evidence.foreign == 0))
+            if not len(rows):
+                raise UsageError(
+                    f"no burst from receiver {name!r} holds the enrolled preamble clearly enough"
+                )
+            receivers[name] = self.judge.common_offset(evidence.points.at(rows), sample.labels[rows])
+        return replace(self, receivers=receivers)
+
+    def _scores(self, nearest: np.ndarray, score: np.ndarray) -> Scores:
+        unmeasured = ~np.isfinite(score)
+        nearest[unmeasured], score[unmeasured] = -1, np.nan
+        return Scores(nearest, score, score <= self.thresholds.limits[0])
+
+    def _batches(self, frames: Frames, chosen: np.ndarray | None = None) -> Iterator[Evidence]:
+        size = self.meter.batch_rows
+        for first in range(0, max(len(frames if chosen is None else chosen), 1), size):
+            rows = slice(first, first + size) if chosen is None else chosen[first : first + size]
+            evidence = self.judge.evidence(self.meter.measure(frames, rows))
+            for name, offset in self.receivers.items():
+                evidence.points.position[frames.receiver[rows] == name] -= offset
+            yield evidence
+
+    def _evidence(self, frames: Frames, chosen: np.ndarray | None = None) -> Evidence:
+        return Evidence.join(list(self._batches(frames, chosen)))
+
+    def _with_all_devices(self, enrolment: Enrolment, known: np.ndarray) -> Self:
+        """Place the devices that the judge, which has those labelled `known`, has not met."""
+        is_new = np.ones(enrolment.device_count, bool)
+        is_new[known] = False
+        if not is_new.any():
+            return self
+        rows = np.flatnonzero(is_new[enrolment.labels])
+        rows = rows[evenly(enrolment.labels[rows], max(_MOST_PLACED, _FEWEST_PLACED * is_new.sum()))]
+        labels, frames = grouped.numbered(enrolment.labels[rows]), enrolment.frames
+        sessions = grouped.numbered(labels, frames.day[rows], frames.receiver[rows])
+        judge = self.judge.with_devices(self._evidence(frames, rows), labels, sessions)
+        return replace(self, judge=judge.reordered(np.argsort(np.append(known, np.flatnonzero(is_new)))))

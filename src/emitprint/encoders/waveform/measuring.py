@@ -1,0 +1,90 @@
+"""Frames to their carrier offset and the vectors of each view."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from emitprint.encoders.waveform.alignment import Aligned, Aligner
+from emitprint.encoders.waveform.subspace import Reading
+from emitprint.encoders.waveform.views import Learned, View
+from emitprint.io.frames import Frames
+from emitprint.signals.dsp import power
+
+SAMPLES_A_BATCH = 1 << 16  # so that a batch stays in the processor's cache
+
+
+class Measured(NamedTuple):
+    carrier: Reading
+    misfit: np.ndarray  # infinite where too little of the frame is there
+    vectors: list[np.ndarray]  # one for each view
+
+    def at(self, rows: np.ndarray) -> Measured:
+        carrier = Reading(self.carrier.position[rows], self.carrier.noise[rows])
+        return Measured(carrier, self.misfit[rows], [vectors[rows] for vectors in self.vectors])
+
+    @classmethod
+    def join(cls, parts: list[Measured]) -> Measured:
+        carriers, misfits, vectors = zip(*parts, strict=True)
+        carrier = Reading(*map(np.concatenate, zip(*carriers, strict=True)))
+        return cls(carrier, np.concatenate(misfits), list(map(np.concatenate, zip(*vectors, strict=True))))
+
+
+@dataclass(frozen=True)
+class Meter:
+    """Reads the samples from `first` on, as many as the aligner's template has."""
+
+    first: int
+    aligner: Aligner
+    frequency: float | None  # the enrolment's; a crystal's error grows with the channel's frequency
+    usual_misfit: float
+    carrier_unit: float  # cycles a sample: what noise alone does to the offset of a usual frame
+    views: list[View]
+
+    @classmethod
+    def of(cls, first: int, aligner: Aligner, sample: Frames) -> Meter:
+        """A meter with no views yet."""
+        tuned = sample.frequency[sample.frequency > 0]
+        blank = cls(first, aligner, float(np.median(tuned)) if len(tuned) else None, 1.0, 1.0, [])
+        misfit = float(np.median(blank.align(sample).misfit))
+        unit = float(np.sqrt(misfit / 2 * power(aligner.probes[1]).sum()))
+        return replace(blank, usual_misfit=misfit, carrier_unit=max(unit, 1e-12))
+
+    @property
+    def width(self) -> int:
+        return len(self.aligner.template)
+
+    @property
+    def batch_rows(self) -> int:
+        return max(SAMPLES_A_BATCH // self.width, 1)
+
+    def align(self, frames: Frames, rows: slice | np.ndarray = slice(None)) -> Aligned:
+        iq, length = frames.iq[rows, self.first : self.first + self.width], frames.length[rows] - self.first
+        if length.min(initial=self.width) >= self.width:
+            return self.aligner.align(iq)
+        iq = np.pad(iq, ((0, 0), (0, self.width - iq.shape[1]))) * (np.arange(self.width) < length[:, None])
+        aligned = self.aligner.align(iq, length)
+        aligned.misfit[2 * length < self.aligner.start + self.width] = np.inf
+        return aligned
+
+    def measure(self, frames: Frames, rows: slice | np.ndarray) -> Measured:
+        aligned = self.align(frames, rows)
+        offset = aligned.offset / self.carrier_unit
+        if self.frequency:
+            tuned = frames.frequency[rows]
+            offset *= self.frequency / np.where(tuned > 0, tuned, self.frequency)
+        noise = np.minimum(aligned.misfit, 1e3) / np.float32(self.usual_misfit)
+        vectors = [
+            view.model.embed(self.cropped(frames[rows]))
+            if isinstance(view, Learned)
+            else view.vectors(aligned)
+            for view in self.views
+        ]
+        return Measured(Reading(offset.astype(np.float32)[:, None], noise[:, None]), aligned.misfit, vectors)
+
+    def cropped(self, frames: Frames) -> Frames:
+        """Only the samples that are read, so that a network never sees the payload either."""
+        iq = frames.at_width(self.first + self.width)[:, self.first :]
+        return replace(frames, iq=iq, length=np.clip(frames.length - self.first, 1, self.width))

@@ -1,0 +1,150 @@
+"""The few directions of a view in which devices differ, read with each frame's own noise in mind."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from emitprint.encoders.waveform.whitening import whitening
+
+_MOST_DIRECTIONS = 24
+_FEWEST_DIRECTIONS = 4
+_FAINTEST = 0.15  # variance between devices, in units of a frame's noise, that is worth a direction
+_PRIOR_DEVICES = 2.0  # what the flaws' usual sizes are worth
+_BAND_SIZE = 13
+_BAND_PRIOR = 6.0  # numbers' worth of belief that a band is as noisy as the rest of its frame
+
+
+class Reading(NamedTuple):
+    position: np.ndarray  # (rows, directions)
+    noise: np.ndarray  # (rows, directions): the variance to expect, where a usual frame has about 1
+
+
+class Learnt(NamedTuple):
+    subspace: Subspace
+    between: np.ndarray  # the variance between devices in each direction
+    overfit: np.ndarray  # (devices, directions): how far each device's own noise has flattered its mean
+
+
+@dataclass(frozen=True)
+class Subspace:
+    mean: np.ndarray
+    whitener: np.ndarray  # (size, size)
+    directions: np.ndarray  # (size, directions), orthonormal
+    pooling: np.ndarray  # (size, bands): from squared residuals to each band's noise level
+    members: np.ndarray  # (bands, size)
+    shares: np.ndarray  # (bands, directions): how much of each direction lies in each band
+
+    @classmethod
+    def fit(
+        cls,
+        vectors: np.ndarray,
+        labels: np.ndarray,
+        parts: np.ndarray,
+        flaws: np.ndarray,
+        nuisances: np.ndarray,
+    ) -> Learnt:
+        """`parts` numbers the sessions. `flaws` are expected between devices, `nuisances` within one."""
+        weights, means = _robust_means(vectors, labels)
+        freedom = len(vectors) - len(means)
+        # Noisy frames count for less, but still show best what noise looks like.
+        emphasis = np.sqrt(weights)
+        residuals = (vectors - means[labels]) * np.sqrt(emphasis / emphasis.mean())[:, None]
+        whitener, variance = whitening(residuals, parts, freedom, nuisances)
+        mean = means.mean(axis=0)
+        centres = (means - mean) @ whitener
+        doubt = np.bincount(labels, weights**2) / np.bincount(labels, weights) ** 2
+        directions, between, overfit = _directions(centres, doubt * variance.mean(), flaws @ whitener)
+        bands = _bands(variance * (1 - np.square(directions).sum(axis=1)), directions)
+        arrays = (np.ascontiguousarray(part, np.float32) for part in (mean, whitener, directions, *bands))
+        return Learnt(cls(*arrays), between, overfit)
+
+    def read(self, vectors: np.ndarray) -> Reading:
+        """What lies outside the directions is noise alone, and tells which bands to trust in this frame."""
+        rest = (vectors - self.mean) @ self.whitener
+        position = rest @ self.directions
+        rest -= position @ self.directions.T
+        trust = 1 / (np.square(rest) @ self.pooling + 1e-6)
+        noise = 1 / (trust @ self.shares)
+        rest *= trust @ self.members
+        # One step of weighted least squares.
+        position += (rest @ self.directions) * noise
+        return Reading(position, noise)
+
+    def moved_by(self, changes: np.ndarray) -> np.ndarray:
+        return changes @ self.whitener @ self.directions
+
+
+def _robust_means(vectors: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's weight, which falls as it lies further out, and each device's weighted mean."""
+    members = (labels == np.arange(labels.max() + 1)[:, None]).astype(np.float32)
+    weights = np.ones(len(vectors), np.float32)
+    squares = np.square(vectors - (members @ vectors / members.sum(axis=1, keepdims=True))[labels])
+    variance = squares.mean(axis=0)
+    distance = squares @ (1 / (variance + 0.01 * variance.mean() + 1e-20))
+    informed = np.bincount(labels)[labels] > 1
+    if informed.any():
+        typical = np.median(distance[informed]) + np.float32(1e-20)
+        weights[informed] = 1.5 * typical / (distance[informed] + typical / 2)
+    members *= weights
+    return weights, members @ vectors / members.sum(axis=1, keepdims=True)
+
+
+def _directions(
+    centres: np.ndarray, doubt: np.ndarray, flaws: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Blend what physics expects with what stands above the noise in the whitened device means."""
+    freedom, size = len(centres) - 1, centres.shape[1]
+    noise = np.median(doubt)
+    evened = np.sqrt(np.minimum(noise / doubt, 1))[:, None]  # so that no ill-known device sets a direction
+    centres = centres * evened
+
+    _, sizes, physical = np.linalg.svd(flaws, full_matrices=False)
+    kept = min(np.count_nonzero(sizes > 1e-3 * sizes.max(initial=0)), size // 2)
+    physical, expected = physical[:kept], np.square(sizes[:kept])
+    along = centres @ physical.T
+    seen = np.square(along).sum(axis=0) / max(freedom, 1)
+    real = np.maximum(seen - noise, 0)
+    # The usual sizes are known only to a factor, so they are blended in logarithms.
+    share = _PRIOR_DEVICES / (freedom + _PRIOR_DEVICES)
+    prior = expected**share * (real + np.minimum(expected, noise / 4)) ** (1 - share)
+
+    rest = centres - along @ physical
+    cleaned = _above_noise(rest, noise, size - kept)
+    scatter = np.vstack(
+        [
+            (along * np.sqrt(real / (seen + 1e-20))) @ physical + cleaned,
+            physical * np.sqrt(_PRIOR_DEVICES * prior)[:, None],
+        ]
+    )
+    _, sizes, directions = np.linalg.svd(scatter, full_matrices=False)
+    between = np.square(sizes) / (freedom + _PRIOR_DEVICES)
+    count = min(
+        np.clip(np.count_nonzero(between > _FAINTEST), _FEWEST_DIRECTIONS, _MOST_DIRECTIONS), size // 2
+    )
+    directions = directions[:count].T
+    return directions, between[:count] + 1e-6, (rest - cleaned) / evened @ directions
+
+
+def _above_noise(centres: np.ndarray, noise: float, size: int) -> np.ndarray:
+    """The best estimate of rows seen through noise: their singular values, shrunk as random matrices need."""
+    freedom = len(centres) - 1
+    if not freedom:
+        return centres
+    left, values, right = np.linalg.svd(centres, full_matrices=False)
+    longer, ratio = max(size, freedom), min(size, freedom) / max(size, freedom)
+    observed = np.square(values) / (noise * longer)
+    clear = observed > (1 + np.sqrt(ratio)) ** 2
+    shrunk = np.sqrt(np.maximum((observed - ratio - 1) ** 2 - 4 * ratio, 0)) / np.maximum(observed, 1e-20)
+    return (left * (values * shrunk * clear)) @ right
+
+
+def _bands(variance: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    size = len(variance)
+    count = max(size // _BAND_SIZE, 1)
+    band, each = np.arange(size) * count // size, np.arange(count)
+    members = band == each[:, None]
+    pooling = np.exp(-0.5 * np.square(band[:, None] - each)) + _BAND_PRIOR / size
+    return pooling / (variance @ pooling), members, members @ np.square(directions)

@@ -1,0 +1,1 @@
+"""Likelihood ratios for points whose noise is known, and thresholds that hold under shift."""

@@ -1,0 +1,70 @@
+"""Chooses how much each view counts, by holding out sessions and whole devices."""
+
+from __future__ import annotations
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from emitprint.metrics import STRANGER, open_set_metrics
+from emitprint.openset import grouped
+from emitprint.openset.waveform.judge import Judge, Labelled, Priors
+from emitprint.openset.waveform.rehearsal import ENOUGH_HELD_OUT
+
+_ENOUGH_TRIED = 1200  # held-out frames, after which further folds change nothing
+_FEWEST_DEVICES = 3
+_TRACES_WEIGHT = 60.0
+_GAIN_NEEDED = 0.9  # a later mix must leave less than this share of the error
+
+
+class Mix(NamedTuple):
+    views: list[float]
+    traces: float
+
+
+def mixes(names: list[str], fixed: bool, frames: int) -> list[Mix]:
+    """The mixes of the named views worth trying, the plainest first. If `fixed`, each uses every view."""
+    own = [name for name in names if name != "model"]
+    even = [1 / len(own)] * len(own)
+    shares = [even] if fixed or len(own) == 1 else [*np.eye(len(own)).tolist(), even]
+    models = [[0.15], [0.5], [1.0]] if "model" in names else [[]]
+    found = []
+    for share, model in product(shares, models):
+        found.append(Mix(share + model, 0.0))
+        if "profile" in own and share[own.index("profile")] and frames >= ENOUGH_HELD_OUT:
+            found.append(Mix(share + model, _TRACES_WEIGHT))
+    return found
+
+
+def best_mix(
+    choices: list[Mix], known: Labelled, folds: list[np.ndarray], priors: Priors, traced_view: int | None
+) -> Mix:
+    """The mix that best names held-out frames and tells them from those of held-out devices."""
+    if len(choices) == 1 or known.labels.max() + 1 < _FEWEST_DEVICES or len(folds) < 2:
+        return choices[0]
+    errors, tried = [], 0
+    for number, held in enumerate(folds):
+        stranger = known.labels % len(folds) == number
+        fitted, scored = ~held & ~stranger, (held | stranger) & known.unseen
+        if not (scored & stranger).any() or not (scored & ~stranger).any():
+            continue
+        labels = np.full(len(held), STRANGER)
+        labels[~stranger] = grouped.numbered(known.labels[~stranger])
+        judge = Judge.fit(known._replace(labels=labels).at(fitted), priors, traced_view)
+        evidence = judge.weighted(choices[0].views, _TRACES_WEIGHT).evidence(known.measured.at(scored))
+        errors.append([_error(labels[scored], *judge.weighted(*mix).judge(evidence)) for mix in choices])
+        if (tried := tried + scored.sum()) >= _ENOUGH_TRIED:
+            break
+    if not errors:
+        return choices[0]
+    error, best = np.mean(errors, axis=0) + 1 / tried, 0
+    for number in range(len(choices)):
+        if error[number] < _GAIN_NEEDED * error[best]:
+            best = number
+    return choices[best]
+
+
+def _error(truth: np.ndarray, nearest: np.ndarray, score: np.ndarray) -> float:
+    metrics = open_set_metrics(truth, nearest, score, np.ones(len(truth), bool))
+    return 1 - (metrics.oscr or 0.0)

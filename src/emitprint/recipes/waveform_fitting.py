@@ -1,0 +1,179 @@
+"""Fits the waveform half: choose the views, screen out strays, rehearse on held-out sessions, fit on all."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from emitprint.encoders.waveform import views
+from emitprint.encoders.waveform.alignment import Aligner
+from emitprint.encoders.waveform.flaws import flaws, nuisances
+from emitprint.encoders.waveform.measuring import Measured, Meter
+from emitprint.encoders.waveform.stretch import Stretch, evenly
+from emitprint.errors import UsageError
+from emitprint.io.frames import Frames
+from emitprint.openset import grouped
+from emitprint.openset.waveform import rehearsal
+from emitprint.openset.waveform.judge import Judge, Labelled, Priors
+from emitprint.openset.waveform.rehearsal import Thresholds, Trial
+from emitprint.openset.waveform.sessions import Sessions
+from emitprint.openset.waveform.weighing import Mix, best_mix, mixes
+from emitprint.recipes.recipe import Enrolment, Settings
+
+VIEWS = ("waveform", "profile", "spectrogram")
+_MOST_FRAMES = 8000  # that directions and thresholds are learned from
+_MOST_DEVICES = 200
+_TEMPLATE_FRAMES = 400
+_CRYSTAL_PPM = 8.0  # the usual spread among units
+_CARRIER_CYCLES = 0.3  # the usual spread in one frame's length, where the frequency is not known
+_FEWEST_UNSEEN = 30
+
+
+@dataclass(frozen=True)
+class DefaultOptions:
+    views: str = "auto"  # or some of VIEWS, joined by +
+
+    def __post_init__(self) -> None:
+        if self.named is not None and not set(self.named) <= set(VIEWS):
+            raise UsageError(f"views is auto, or some of {', '.join(VIEWS)} joined by +; not {self.views!r}")
+
+    @property
+    def named(self) -> list[str] | None:
+        names = [name.strip() for name in self.views.lower().split("+")]
+        return None if names == ["auto"] else list(dict.fromkeys(names))
+
+
+class Fitted(NamedTuple):
+    meter: Meter
+    judge: Judge  # of the devices in `learned` only, in order of their labels
+    thresholds: Thresholds
+    learned: np.ndarray  # rows of the enrolment
+    set_aside: np.ndarray
+    held_out: str
+
+
+def fit(enrolment: Enrolment, settings: Settings, stretch: Stretch) -> Fitted:
+    rows = _learning_rows(enrolment, stretch)
+    frames, labels = enrolment.frames[rows], grouped.numbered(enrolment.labels[rows])
+    named = getattr(settings.options, "named", None)
+    meter = _meter(frames, labels, stretch, named or ["waveform", "profile"], settings)
+    sessions = Sessions.of(frames, labels)
+    known = Labelled(measured(meter, frames), labels, sessions.numbers, _unseen(frames, settings))
+    priors = _priors(meter, known.measured, frames.sample_rate, sessions.days)
+
+    names = [view.name for view in meter.views]
+    choices = mixes(names, named is not None, known.unseen.sum())
+    mix = best_mix(choices, known, sessions.folds, priors, _traced(names, any(m.traces for m in choices)))
+    used = np.flatnonzero(mix.views)
+    meter = replace(meter, views=[meter.views[view] for view in used])
+    known = known._replace(
+        measured=known.measured._replace(vectors=[known.measured.vectors[v] for v in used])
+    )
+    plan = _Plan(
+        _priors(meter, known.measured, frames.sample_rate, sessions.days),
+        Mix([mix.views[view] for view in used], mix.traces),
+        _traced([view.name for view in meter.views], mix.traces > 0),
+    )
+
+    kept = np.ones(len(rows), bool)
+    trials = plan.trials(known, sessions.folds, kept)
+    kept = ~rehearsal.strays(trials, labels)
+    if kept.mean() < 0.995:  # the strays have blurred the judges that found them
+        trials = plan.trials(known, sessions.folds, kept)
+        kept = ~rehearsal.strays(trials, labels)
+    trials = [Trial(t.judge, t.held.at(kept[t.rows]), t.rows[kept[t.rows]]) for t in trials]
+    trials = [trial for trial in trials if len(trial.rows)]
+    optimism = rehearsal.optimism(trials)
+    trials = [trial._replace(judge=trial.judge.widened(optimism)) for trial in trials]
+    judge = plan.judge(known.at(kept)).widened(optimism)
+    # Some of what was set aside is the device's own, damaged; such frames will be rejected later too.
+    frr = settings.frr - min(1 - kept.mean(), settings.frr / 2)
+    usual = judge.evidence(known.measured.at(np.flatnonzero(kept)[:_TEMPLATE_FRAMES])).points
+    thresholds = rehearsal.thresholds(trials, judge, usual, frr, np.random.default_rng(settings.seed))
+    return Fitted(meter, judge, thresholds, rows[kept], rows[~kept], sessions.held_out)
+
+
+def measured(meter: Meter, frames: Frames) -> Measured:
+    size = meter.batch_rows
+    return Measured.join(
+        [meter.measure(frames, slice(row, row + size)) for row in range(0, len(frames), size)]
+    )
+
+
+class _Plan(NamedTuple):
+    priors: Priors
+    mix: Mix
+    traced_view: int | None
+
+    def judge(self, known: Labelled) -> Judge:
+        return Judge.fit(known, self.priors, self.traced_view).weighted(*self.mix)
+
+    def trials(self, known: Labelled, folds: list[np.ndarray], kept: np.ndarray) -> list[Trial]:
+        trials = []
+        for fold in folds:
+            fitted = ~fold & kept
+            bereft = (np.bincount(known.labels, fitted) == 0)[known.labels]
+            rows = np.flatnonzero(fold & known.unseen & ~bereft)
+            if len(rows):
+                trials.append(Trial(self.judge(known.at(fitted | bereft)), known.at(rows), rows))
+        return trials
+
+
+def _learning_rows(enrolment: Enrolment, stretch: Stretch) -> np.ndarray:
+    whole = np.flatnonzero(enrolment.frames.length >= stretch.stop)
+    sizes = np.bincount(enrolment.labels[whole])
+    chosen = np.zeros(len(sizes), bool)
+    chosen[np.argsort(-np.minimum(sizes, _MOST_FRAMES // _MOST_DEVICES), kind="stable")[:_MOST_DEVICES]] = (
+        True
+    )
+    rows = whole[chosen[enrolment.labels[whole]]]
+    return rows[evenly(enrolment.labels[rows], _MOST_FRAMES)]
+
+
+def _meter(
+    frames: Frames, labels: np.ndarray, stretch: Stretch, names: list[str], settings: Settings
+) -> Meter:
+    sample = frames[evenly(labels, _TEMPLATE_FRAMES)]
+    # One session shows no differences of channel, but raw Wi-Fi will meet them.
+    equalise = True if frames.signal == "wifi" and not frames.equalised else None
+    aligner = Aligner.fit(sample.iq[:, stretch.first : stretch.stop], stretch.start - stretch.first, equalise)
+    meter = Meter.of(stretch.first, aligner, sample)
+    aligned = meter.align(sample)
+    chosen: list[views.View] = []
+    for name in names:
+        if name == "waveform":
+            chosen.append(views.waveform_view(aligner.template, aligned))
+        elif name == "profile":
+            chosen.append(views.profile_view(aligned))
+        else:
+            chosen.append(views.spectrogram_view(meter.width))
+    if settings.model:
+        chosen.append(views.Learned(settings.model, settings.model.embed(meter.cropped(sample[:1])).shape[1]))
+    return replace(meter, views=chosen)
+
+
+def _priors(meter: Meter, measured: Measured, sample_rate: float, days: int) -> Priors:
+    template = meter.aligner.template
+    between, within = np.vstack(list(flaws(template).values())), nuisances(template)
+    if meter.frequency and sample_rate > 1:
+        spread = _CRYSTAL_PPM * 1e-6 * meter.frequency / sample_rate
+    else:
+        spread = _CARRIER_CYCLES / min(meter.width, 256)
+    return Priors(
+        [views.changes(view, template, between) for view in meter.views],
+        [views.changes(view, template, within) for view in meter.views],
+        spread / meter.carrier_unit,
+        days,
+        misfit_limit=float(max(0.7, 3 * np.quantile(measured.misfit, 0.75))),
+    )
+
+
+def _unseen(frames: Frames, settings: Settings) -> np.ndarray:
+    unseen = ~settings.model.acquaintance(frames).trained if settings.model else np.ones(len(frames), bool)
+    return unseen if unseen.sum() >= _FEWEST_UNSEEN else np.ones(len(frames), bool)
+
+
+def _traced(names: list[str], wanted: bool) -> int | None:
+    return names.index("profile") if wanted else None
