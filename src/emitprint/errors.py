@@ -13,6 +13,16 @@ class UsageError(EmitprintError, ValueError):
     """An option or argument is wrong."""
 
 
+class UnlearntDeviceError(UsageError):
+    """The recipe names only devices that its model has learnt. Training it again puts that right."""
+
+    def __str__(self) -> str:
+        return (
+            "this recipe can name only the devices whose bursts its model was trained on, and would have to "
+            "add another: train a model on all of them, or refit with a recipe that can, such as knn or vq"
+        )
+
+
 class InputError(EmitprintError):
     """A file or source cannot be used."""
 

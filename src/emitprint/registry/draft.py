@@ -13,7 +13,7 @@ import numpy as np
 
 from emitprint import storage
 from emitprint.encoders.model import Model
-from emitprint.errors import InputError
+from emitprint.errors import InputError, UnlearntDeviceError
 from emitprint.judging.addresses import find_owners
 from emitprint.recipes import find_recipe
 from emitprint.recipes.fitting import prepare, with_model
@@ -108,14 +108,15 @@ class Draft:
         if not self.roster.devices:
             self.roster = replace(self.roster, owners={})
             return
-        recipe_type, enrolment = find_recipe(self.roster.recipe)[0], self.enrolment()
-        settings = with_model(recipe_type, enrolment, self.settings())
-        if settings.model is not self.model:
-            self.model, self.roster = settings.model, replace(self.roster, own_model=True)
-        if extending:
-            recipe = extending.extended(enrolment, settings, len(self.base.roster.devices))
-        else:
-            recipe = recipe_type.fit(enrolment, settings)
+        enrolment = self.enrolment()
+        try:
+            recipe = self._fitted(enrolment, extending)
+        except UnlearntDeviceError:
+            if not self.roster.own_model:
+                raise
+            log.info("The recipe %s must be trained again for these devices", self.roster.recipe)
+            self.model = None
+            recipe = self._fitted(enrolment, None)
         self.recipe = self._calibrated(recipe)
         discovered = [device.discovered for device in self.roster.devices]
         self.roster = replace(
@@ -165,6 +166,15 @@ class Draft:
             return None
         with self.reading() as connection:
             return history.read_blob(connection, digest)
+
+    def _fitted(self, enrolment: Enrolment, extending: Recipe | None) -> Recipe:
+        recipe_type, _ = find_recipe(self.roster.recipe)
+        settings = with_model(recipe_type, enrolment, self.settings())
+        if settings.model is not self.model:
+            self.model, self.roster = settings.model, replace(self.roster, own_model=True)
+        if extending:
+            return extending.extended(enrolment, settings, len(self.base.roster.devices))
+        return recipe_type.fit(enrolment, settings)
 
     def _calibrated(self, recipe: Recipe) -> Recipe:
         if not len(self.calibration):
