@@ -15,6 +15,18 @@ BUILT_IN = {
     "default": "emitprint.recipes.default:DefaultRecipe",
     "vq": "emitprint.recipes.vq:VqRecipe",
     "dpr": "emitprint.recipes.dpr:DprRecipe",
+    "energy": "emitprint.recipes.comparators.shared_encoder:EnergyRecipe",
+    "knn": "emitprint.recipes.comparators.shared_encoder:KnnRecipe",
+    "nndr": "emitprint.recipes.comparators.shared_encoder:NndrRecipe",
+    "openmax": "emitprint.recipes.comparators.shared_encoder:OpenMaxRecipe",
+    "opensvdd": "emitprint.recipes.comparators.own_encoder:OpenSvddRecipe",
+    "hyperrsi": "emitprint.recipes.comparators.own_encoder:HyperRsiRecipe",
+    "medae": "emitprint.recipes.comparators.own_encoder:MedaeRecipe",
+    "ossei": "emitprint.recipes.comparators.own_encoder:OsseiRecipe",
+    "shen": "emitprint.recipes.comparators.shen:ShenRecipe",
+    "gcd": "emitprint.recipes.comparators.gcd:GcdRecipe",
+    "opengcd": "emitprint.recipes.comparators.gcd:OpenGcdRecipe",
+    "openncd": "emitprint.recipes.comparators.openncd:OpenNcdRecipe",
 }
 
 

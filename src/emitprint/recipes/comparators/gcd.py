@@ -1,0 +1,136 @@
+"""RF adaptations of GCD (Vaze et al., 2022) and OpenGCD, which discover by semi-supervised k-means."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from msgspec import Meta
+
+from emitprint.discovery.anchored_means import FREE, Clusters, anchored_means, gcd_count, opengcd_count
+from emitprint.encoders.intake import Intake
+from emitprint.encoders.model import Model
+from emitprint.io.frames import Frames
+from emitprint.openset.comparators.centres import class_means
+from emitprint.openset.comparators.logistic import Logistic
+from emitprint.openset.neighbours import nearest_by_distance
+from emitprint.openset.scores import Scores
+from emitprint.progress import track
+from emitprint.recipes.comparators.comparator import Comparator, OnEmbedding
+from emitprint.recipes.recipe import Enrolment, Findings, Needs, Settings
+from emitprint.recipes.trained import Dimensions, Epochs, given_model, training_job
+from emitprint.recipes.vq import SPECTROGRAM_FROM
+
+Counter = Callable[[np.ndarray, np.ndarray, int, np.random.Generator], int]
+
+
+@dataclass(frozen=True)
+class BackboneOptions:
+    size: Literal["small", "paper"] = "small"
+    input: Literal["auto", "iq", "spectrogram"] = "auto"
+    dimensions: Dimensions = 64
+    epochs: Epochs = 100  # of the contrastive stage; gcd adds half as many, and openncd three fifths
+
+    def intake(self, frames: Frames) -> Intake:
+        intake = Intake.suiting(frames)
+        suited: Literal["iq", "spectrogram"] = "spectrogram" if intake.width >= SPECTROGRAM_FROM else "iq"
+        return replace(intake, transform=suited if self.input == "auto" else self.input)
+
+
+@dataclass(frozen=True)
+class OpenGcdOptions(BackboneOptions):
+    most_new: Annotated[int, Meta(ge=1, le=1000)] = 15  # devices that one discovery can find
+
+
+@dataclass(frozen=True)
+class GcdOptions(OpenGcdOptions):
+    threshold: bool = True  # false rejects only what falls in a new cluster
+
+
+@dataclass(frozen=True)
+class GcdRecipe(Comparator):
+    Options = GcdOptions
+    needs = Needs(model=True, retraining=True, unlabelled=True)
+
+    centres: np.ndarray  # of the enrolled devices
+    strangers: np.ndarray  # the centres of the new clusters in the unlabelled pool
+    thresholded: bool
+
+    @classmethod
+    def train(cls, enrolment: Enrolment, settings: Settings) -> Model:
+        from emitprint.training.comparators.backbone import train_backbone
+        from emitprint.training.comparators.gcd import tune_gcd
+
+        job, intake = training_job("gcd", enrolment, settings), settings.options.intake(enrolment.frames)
+        return train_backbone(job, intake, settings.model, tune_gcd)
+
+    @classmethod
+    def learn(cls, training: Enrolment, settings: Settings) -> Self:
+        model, known = given_model(settings), training.device_count
+        if training.unlabelled:
+            centres = _clusters(model, training.unlabelled, training, settings, gcd_count).centres
+        else:
+            centres = class_means(model.embed(training.frames), training.labels)
+        return cls(model, centres[:known], centres[known:], settings.options.threshold)
+
+    def match(self, frames: Frames) -> tuple[np.ndarray, np.ndarray]:
+        return self.score(frames)[:2]
+
+    def score(self, frames: Frames) -> Scores:
+        vectors = self.embed(frames)
+        distance, nearest = (column[:, 0] for column in nearest_by_distance(vectors, self.centres))
+        accepted = distance <= (self.threshold if self.thresholded else np.inf)
+        if len(self.strangers):
+            accepted &= distance <= nearest_by_distance(vectors, self.strangers)[0][:, 0]
+        return Scores(nearest, distance, accepted)
+
+    def cluster(self, unknown: Frames, enrolment: Enrolment, settings: Settings) -> np.ndarray:
+        return _new_groups(self.model, unknown, enrolment, settings, gcd_count)
+
+    def findings(self) -> Findings:
+        return Findings(details={"New clusters among the unlabelled bursts": len(self.strangers)})
+
+
+@dataclass(frozen=True)
+class OpenGcdRecipe(OnEmbedding):
+    Options = OpenGcdOptions
+    needs = Needs(model=True)
+    needs_rival = True
+    Scorer = Logistic
+
+    scorer: Logistic
+
+    @classmethod
+    def train(cls, enrolment: Enrolment, settings: Settings) -> Model:
+        from emitprint.training.comparators.backbone import train_backbone
+
+        job = training_job("opengcd", replace(enrolment, unlabelled=None), settings)
+        return train_backbone(job, settings.options.intake(enrolment.frames), None)
+
+    def cluster(self, unknown: Frames, enrolment: Enrolment, settings: Settings) -> np.ndarray:
+        return _new_groups(self.model, unknown, enrolment, settings, opengcd_count)
+
+
+def _clusters(
+    model: Model, free: Frames, enrolment: Enrolment, settings: Settings, count: Counter
+) -> Clusters:
+    """Of the enrolled frames, then the `free` ones."""
+    with track("Estimating the number of devices", None):
+        vectors = np.vstack([model.embed(enrolment.frames), model.embed(free)])
+        labels = np.append(enrolment.labels, np.full(len(free), FREE))
+        rng = np.random.default_rng(settings.seed)
+        return anchored_means(vectors, labels, count(vectors, labels, settings.options.most_new, rng), rng)
+
+
+def _new_groups(
+    model: Model, unknown: Frames, enrolment: Enrolment, settings: Settings, count: Counter
+) -> np.ndarray:
+    members = _clusters(model, unknown, enrolment, settings, count).members[len(enrolment.labels) :]
+    return numbered_groups(members, members >= enrolment.device_count)
+
+
+def numbered_groups(clusters: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """The `new` rows' clusters numbered from 0, and -1 for the other rows."""
+    return np.where(new, np.searchsorted(np.unique(clusters[new]), clusters), -1)

@@ -1,0 +1,86 @@
+"""An RF adaptation of OpenNCD (Liu et al., 2023): a device is a group of prototypes learnt in training."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from emitprint.encoders.holdout import frame_digests, rows_by_label
+from emitprint.encoders.model import Model
+from emitprint.errors import UsageError
+from emitprint.io.frames import Frames
+from emitprint.openset.comparators.prototypes import Prototypes
+from emitprint.openset.scores import Scores
+from emitprint.recipes.comparators.comparator import Comparator, class_owners, require_every_device
+from emitprint.recipes.comparators.gcd import BackboneOptions, numbered_groups
+from emitprint.recipes.recipe import Enrolment, Needs, Settings
+from emitprint.recipes.trained import given_model, training_job
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class OpenNcdOptions(BackboneOptions):
+    threshold: bool = True  # false rejects only what falls in a new group
+
+
+@dataclass(frozen=True)
+class OpenNcdRecipe(Comparator):
+    Options = OpenNcdOptions
+    needs = Needs(model=True, retraining=True, unlabelled=True)
+
+    prototypes: Prototypes
+    owners: np.ndarray  # the label of each group, or -1 where it is new
+    thresholded: bool
+
+    @classmethod
+    def train(cls, enrolment: Enrolment, settings: Settings) -> Model:
+        from emitprint.training.comparators.backbone import train_backbone
+        from emitprint.training.comparators.openncd import tune_openncd
+
+        job, intake = training_job("openncd", enrolment, settings), settings.options.intake(enrolment.frames)
+        return train_backbone(job, intake, settings.model, tune_openncd)
+
+    @classmethod
+    def learn(cls, training: Enrolment, settings: Settings) -> Self:
+        model = given_model(settings)
+        if "prototypes" not in model.arrays:
+            raise UsageError(
+                f"a model trained by {model.card.recipe} has no prototypes; train one with openncd"
+            )
+        prototypes = Prototypes(model.arrays["prototypes"], model.arrays["groups"])
+        owners = np.full(prototypes.groups.max() + 1, -1)
+        owners[: model.card.classes] = class_owners(model, training)
+        # A device that the model met without a label gets the new group that holds most of its frames.
+        groups = prototypes.group(model.embed(training.frames))
+        for label, rows in enumerate(rows_by_label(training.labels)):
+            counts = np.bincount(groups[rows])
+            if label not in owners and owners[counts.argmax()] < 0 and 2 * counts.max() > len(rows):
+                owners[counts.argmax()] = label
+        require_every_device(owners, training)
+        return cls(model, prototypes, owners, settings.options.threshold)
+
+    def match(self, frames: Frames) -> tuple[np.ndarray, np.ndarray]:
+        return self.score(frames)[:2]
+
+    def score(self, frames: Frames) -> Scores:
+        vectors = self.embed(frames)
+        shares = self.prototypes.shares(vectors) @ (self.owners[:, None] == np.arange(self.owners.max() + 1))
+        score = 1 - shares.max(axis=1)
+        within = score <= (self.threshold if self.thresholded else np.inf)
+        return Scores(
+            shares.argmax(axis=1), score, within & (self.owners[self.prototypes.group(vectors)] >= 0)
+        )
+
+    def cluster(self, unknown: Frames, enrolment: Enrolment, settings: Settings) -> np.ndarray:
+        learner = self
+        if len(unknown) and np.isin(frame_digests(unknown), self.model.arrays["pool"]).mean() <= 0.5:
+            log.info("openncd finds new devices by training on their bursts, so it trains again")
+            pooled = replace(enrolment, unlabelled=unknown)
+            model = self.train(pooled, replace(settings, model=self.model, checkpoint=None))
+            learner = self.learn(pooled, replace(settings, model=model))
+        groups = learner.prototypes.group(learner.embed(unknown))
+        return numbered_groups(groups, learner.owners[groups] < 0)

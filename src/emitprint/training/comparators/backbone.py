@@ -1,0 +1,60 @@
+"""The encoder of the three methods adapted from images: the CNN branch of `vq`, after its first stage.
+
+Each of their models keeps that stage's weights, so that further training can start from them.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import nn
+
+from emitprint.encoders.intake import Intake
+from emitprint.encoders.model import Model
+from emitprint.errors import UsageError
+from emitprint.training.hybrid import HybridEncoder
+from emitprint.training.loop import Job, Run, training_run
+from emitprint.training.quantised import Contrast
+
+FIRST_STAGE = "first_stage."  # before the name of each weight, among a model's arrays
+
+# Trains the encoder further, and returns the network and arrays for the model file.
+Tuner = Callable[[HybridEncoder, Run], tuple[nn.Module, dict[str, np.ndarray]]]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The options that bear on training, as a model's card records them."""
+
+    size: str
+    dimensions: int
+    epochs: int
+    start: str | None = None  # the SHA-256 of the model that gave the first stage's weights
+
+
+def train_backbone(job: Job, intake: Intake, start: Model | None, tune: Tuner | None = None) -> Model:
+    """With a `start`, its first stage, size and intake are taken over, and only `tune` trains."""
+    plan = Plan(job.options.size, job.options.dimensions, job.options.epochs)
+    weights: dict[str, np.ndarray] = {}
+    if start:
+        weights = {name: array for name, array in start.arrays.items() if name.startswith(FIRST_STAGE)}
+        if not weights:
+            raise UsageError(f"{job.recipe} can start only from a model of gcd, opengcd or openncd")
+        intake, made = start.card.intake, start.card.training["options"]
+        plan = Plan(made["size"], made["dimensions"], plan.epochs, hashlib.sha256(start.content).hexdigest())
+    with training_run(replace(job, options=plan), intake) as run:
+        encoder = HybridEncoder(plan.size, plan.dimensions, run.training)
+        if weights:
+            encoder.load_state_dict(
+                {k.removeprefix(FIRST_STAGE): torch.tensor(w) for k, w in weights.items()}
+            )
+        else:
+            Contrast(encoder, run).trained(plan.epochs)
+            weights = {FIRST_STAGE + k: w.cpu().numpy().copy() for k, w in encoder.state_dict().items()}
+        torch.manual_seed(job.seed)  # so that a first stage reused gives the same model as one trained here
+        network, arrays = tune(encoder, run) if tune else (encoder, {})
+        return run.model(network, weights | arrays)
