@@ -17,6 +17,8 @@ _SAME_SCORE = 1.5  # groups that score lower against each other are one transmit
 _FRINGE_SCORE = 3.5  # a far smaller group that scores lower is the larger one's tail
 _FRINGE_SHARE = 0.1
 _CLEAR_OF_ENROLLED = 0.3  # by how much a new device's score must pass the threshold
+_FAR_FROM_ENROLLED = 2.0  # the same, where no feature is `_TAIL_SIGMAS` of the scatter away
+_TAIL_SIGMAS = 3.7
 _PLACE_DIMENSIONS = 4
 
 
@@ -25,7 +27,7 @@ def find_strangers(
 ) -> np.ndarray:
     """A new-device number from 0 for each burst, or -1. A new device has at least `fewest` bursts."""
     found = np.full(len(bursts), -1)
-    # What has no keying rate is interference, unless enrolled devices of its modulation often show none either.
+    # What has no keying rate is interference, unless enrolled devices of that modulation lack one too.
     seen = enrolled.seen
     rateless = seen.modulation[seen.occasions[:, KEYING_RATE] < 0.7 * seen.occasions[:, CARRIER]]
     rows = np.flatnonzero(np.isfinite(bursts.values[:, KEYING_RATE]) | np.isin(bursts.modulation, rateless))
@@ -39,11 +41,26 @@ def find_strangers(
         return _survey(summarise(bursts, groups, occasions, make), np.bincount(groups), usual)
 
     groups = merge_neighbours(np.arange(len(rows)), survey)
-    centres = summarise(bursts, groups, occasions, make).as_bursts()
-    new = np.bincount(groups) >= fewest
-    new[new] = match(centres[new], enrolled)[1] > threshold + _CLEAR_OF_ENROLLED
-    found[rows] = np.where(new, new.cumsum() - 1, -1)[groups]
+    merged = _group_profiles(summarise(bursts, groups, occasions, make), usual)
+    own = compare(bursts, merged, groups)
+    belongs = own.same_design() & (own.score() < _FRINGE_SCORE)
+    new = np.bincount(groups, belongs) >= fewest
+    noise = grouped.quantiles(bursts.errors, groups, len(merged))
+    new[new] = _is_new(merged.seen.as_bursts()[new], noise[new], enrolled, threshold)
+    found[rows[belongs]] = np.where(new, new.cumsum() - 1, -1)[groups[belongs]]
     return found
+
+
+def _is_new(centres: Measurements, noise: np.ndarray, enrolled: Profiles, threshold: float) -> np.ndarray:
+    """The falsely rejected bursts of an enrolled device lie just past the threshold, in its scatter."""
+    nearest, score = match(centres, enrolled)
+    scatter = np.sqrt(
+        np.square(enrolled.scale[nearest]) - np.square(enrolled.drift[nearest]) + np.square(noise)
+    )
+    beyond_scatter = (np.abs(centres.values - enrolled.seen.centre[nearest]) > _TAIL_SIGMAS * scatter).any(
+        axis=1
+    )
+    return score > threshold + np.where(beyond_scatter, _CLEAR_OF_ENROLLED, _FAR_FROM_ENROLLED)
 
 
 def _usual_profiles(
@@ -73,10 +90,15 @@ def _usual_profiles(
     return replace(prior, scale=scale, spread=learned("spread"))
 
 
-def _survey(seen: Summaries, sizes: np.ndarray, usual: Profiles) -> tuple[np.ndarray, Separation]:
-    make, centres = seen.labels, seen.as_bursts()
+def _group_profiles(seen: Summaries, usual: Profiles) -> Profiles:
+    make = seen.labels
     scale = np.sqrt(np.square(usual.scale[make]) + seen.doubt)
-    profiles = Profiles(seen, scale, usual.drift[make], usual.jitter[make], usual.spread[make], 0 * scale)
+    return Profiles(seen, scale, usual.drift[make], usual.jitter[make], usual.spread[make], 0 * scale)
+
+
+def _survey(seen: Summaries, sizes: np.ndarray, usual: Profiles) -> tuple[np.ndarray, Separation]:
+    make, centres, profiles = seen.labels, seen.as_bursts(), _group_profiles(seen, usual)
+    blur = profiles.scale[:, CARRIER]
 
     noise = np.hypot(usual.scale, grouped.quantiles(centres.errors, make, len(usual)))
     clarity = np.nan_to_num(usual.spread / noise)
@@ -87,7 +109,9 @@ def _survey(seen: Summaries, sizes: np.ndarray, usual: Profiles) -> tuple[np.nda
 
     def separation(own: np.ndarray, other: np.ndarray) -> np.ndarray:
         limit = np.where(sizes[own] < _FRINGE_SHARE * sizes[other], _FRINGE_SCORE, _SAME_SCORE)
-        score = compare(centres[own], profiles, other).score()
-        return np.where(make[own] == make[other], score - limit, np.inf)
+        comparison = compare(centres[own], profiles, other)
+        # A blurred group resembles everything, so it may join a sharper one but never draws one in.
+        allowed = (make[own] == make[other]) & comparison.same_design() & (blur[other] < 1.3 * blur[own])
+        return np.where(allowed, comparison.score() - limit, np.inf)
 
     return places, separation

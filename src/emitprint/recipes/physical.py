@@ -8,14 +8,15 @@ from typing import Self
 import numpy as np
 
 from emitprint.discovery.physical import find_strangers
-from emitprint.encoders.physical.features import CARRIER, FEATURES, KEYING_RATE, Modulation
+from emitprint.encoders.physical.features import Modulation
 from emitprint.encoders.physical.table import Measurements, measure, usual_tuning
 from emitprint.errors import EmitprintError, UsageError
 from emitprint.io.frames import Frames, is_set
 from emitprint.openset import grouped
-from emitprint.openset.physical.matching import compare, match
-from emitprint.openset.physical.profiles import Profiles, makes, profiles_of, summarise
-from emitprint.openset.physical.reporting import confusable_pairs, separation
+from emitprint.openset.physical.matching import closest_states, compare, match
+from emitprint.openset.physical.profiles import Profiles, Summaries, makes, profiles_of, summarise
+from emitprint.openset.physical.receivers import ReceiverOffset, corrected, sole_receivers
+from emitprint.openset.physical.reporting import confusable_pairs, deviations, separation
 from emitprint.openset.physical.screening import occasions_of, screen
 from emitprint.openset.physical.threshold import GROUP_SIZES, thresholds_for
 from emitprint.openset.scores import Scores
@@ -25,15 +26,11 @@ _REFIT_UP_TO = 2000  # frames; a larger enrolment is extended without measuring 
 
 
 @dataclass(frozen=True)
-class ReceiverOffset:
-    carrier_ppm: float
-    clock_ppm: float
-
-
-@dataclass(frozen=True)
 class PhysicalRecipe(Recipe):
     tuning: float | None  # what a frame of unknown frequency is taken to be tuned to
-    profiles: Profiles
+    enrolled: Summaries  # as their receivers heard them
+    heard_on: list[str | None]  # the receiver of each, if it had only one
+    profiles: Profiles  # from `enrolled`, less the offsets of `receivers`
     thresholds: np.ndarray  # for each of `GROUP_SIZES`
     set_aside: np.ndarray
     receivers: dict[str, ReceiverOffset] = field(default_factory=dict)
@@ -42,19 +39,25 @@ class PhysicalRecipe(Recipe):
     def fit(cls, enrolment: Enrolment, settings: Settings) -> Self:
         frames, tuning = enrolment.frames, usual_tuning(enrolment.frames)
         bursts, occasions = measure(frames, tuning), occasions_of(frames)
-        states = _states(bursts, enrolment.labels, occasions)
+        states = screen(bursts, enrolment.labels, occasions)
         kept = states >= 0
         if not kept.any():
             raise EmitprintError("no burst to enrol is long and clear enough to measure its carrier")
-        profiles = profiles_of(summarise(bursts[kept], states[kept], occasions[kept], enrolment.labels[kept]))
-        levels = [
+        bursts, states, occasions, receivers = (
+            bursts[kept],
+            states[kept],
             occasions[kept],
-            grouped.numbered(frames.day[kept]),
-            grouped.numbered(frames.receiver[kept]),
-        ]
-        rng = np.random.default_rng(settings.seed)
-        thresholds = thresholds_for(settings.frr, bursts[kept], profiles, states[kept], levels, rng)
-        return cls(tuning, profiles, thresholds, np.flatnonzero(~kept))
+            frames.receiver[kept],
+        )
+        seen = summarise(bursts, states, occasions, enrolment.labels[kept])
+        profiles = profiles_of(seen)
+        levels = [occasions, grouped.numbered(frames.day[kept]), grouped.numbered(receivers)]
+        thresholds = thresholds_for(
+            settings.frr, bursts, profiles, states, levels, np.random.default_rng(settings.seed)
+        )
+        return cls(
+            tuning, seen, sole_receivers(receivers, states), profiles, thresholds, np.flatnonzero(~kept)
+        )
 
     @property
     def threshold(self) -> float:
@@ -62,15 +65,18 @@ class PhysicalRecipe(Recipe):
 
     def extended(self, enrolment: Enrolment, settings: Settings, first_new: int) -> Self:
         if len(enrolment.frames) <= _REFIT_UP_TO:
-            return replace(self.fit(enrolment, settings), receivers=self.receivers)
+            return self.fit(enrolment, settings)._with_receivers(self.receivers)
         rows = np.flatnonzero(enrolment.labels >= first_new)
         frames, labels = enrolment.frames[rows], enrolment.labels[rows]
-        bursts, occasions = self._measure(frames), occasions_of(frames)
-        states = _states(bursts, labels, occasions)
-        kept, seen = states >= 0, self.profiles.seen
-        if kept.any():
-            seen = seen.joined(summarise(bursts[kept], states[kept], occasions[kept], labels[kept]))
-        return replace(self, profiles=profiles_of(seen), set_aside=np.append(self.set_aside, rows[~kept]))
+        bursts, occasions = measure(frames, self.tuning), occasions_of(frames)
+        states = screen(bursts, labels, occasions)
+        kept = states >= 0
+        grown = replace(self, set_aside=np.append(self.set_aside, rows[~kept]))
+        if not kept.any():
+            return grown
+        seen = self.enrolled.joined(summarise(bursts[kept], states[kept], occasions[kept], labels[kept]))
+        heard_on = self.heard_on + sole_receivers(frames.receiver[kept], states[kept])
+        return replace(grown, enrolled=seen, heard_on=heard_on)._with_receivers(self.receivers)
 
     def embed(self, frames: Frames) -> np.ndarray:
         """Features in units of a device's own variation, compressed so that other makes stay on the map."""
@@ -85,12 +91,12 @@ class PhysicalRecipe(Recipe):
         return self._judge(self._measure(frames))
 
     def fuse(self, frames: Frames, groups: np.ndarray) -> Scores:
-        """Judge each group's mean features. That averages noise away, but not drift, which its bursts share."""
+        """Judge each group's mean features. That averages noise away, but not the drift its bursts share."""
         bursts, count = self._measure(frames), int(groups.max()) + 1
         fused = Scores(np.full(count, -1), np.full(count, np.nan), np.zeros(count, bool))
         rows = np.flatnonzero(bursts.modulation != Modulation.NONE)
         if len(rows):
-            rows = rows[_leading_design(bursts[rows], groups[rows])]
+            rows = rows[_of_leading_design(bursts[rows], groups[rows])]
             members = grouped.numbered(groups[rows])
             seen = summarise(bursts[rows], members, rows, groups[rows])
             for column, judged in zip(
@@ -113,45 +119,37 @@ class PhysicalRecipe(Recipe):
 
     def explain(self, frames: Frames, labels: np.ndarray) -> list[list[Deviation]]:
         bursts = self._measure(frames)
-        chosen = self._closest_state(bursts, labels)
-        sigmas = compare(bursts, self.profiles, chosen).sigmas
-        sigmas[chosen < 0] = np.nan
-        amounts = bursts.values - self.profiles.seen.centre[chosen]
-        return [
-            [
-                Deviation(
-                    FEATURES[column].name, float(row[column]), float(amount[column]), FEATURES[column].unit
-                )
-                for column in np.argsort(-np.abs(row))[: np.isfinite(row).sum()]
-            ]
-            for row, amount in zip(sigmas, amounts, strict=True)
-        ]
+        listed = deviations(bursts, self.profiles, closest_states(bursts, self.profiles, labels))
+        return [[Deviation(*parts) for parts in row] for row in listed]
 
     def calibrated(self, sample: Enrolment) -> Self:
-        names = sample.frames.receiver
-        bursts = measure(sample.frames, self.tuning)
-        chosen = self._closest_state(bursts, sample.labels)
-        usable = (chosen >= 0) & (compare(bursts, self.profiles, chosen).foreign < 0.25)
-        centre = self.profiles.seen.centre[chosen]
-        ppm = 1e6 * (bursts.values / centre - 1)
-        doubt = 1e6 * np.hypot(self.profiles.scale[chosen], bursts.errors) / centre
+        names, bursts = sample.frames.receiver, measure(sample.frames, self.tuning)
+        profiles = profiles_of(self.enrolled)
+        chosen = closest_states(bursts, profiles, sample.labels)
+        usable = (chosen >= 0) & compare(bursts, profiles, chosen).same_design()
+        enrolled_elsewhere = np.array(self.heard_on, object)[chosen] != names
         offsets = dict(self.receivers)
         for name in np.unique(names[is_set(names)]).tolist():
             rows = usable & (names == name)
             if not rows.any():
                 raise UsageError(
-                    f"no burst from receiver {name!r} is of the same make as the device it is labelled"
+                    f"no burst from receiver {name!r} is of the same make as the device it is labelled with"
                 )
-            offsets[name] = _receiver_offset(ppm[rows], doubt[rows], grouped.numbered(chosen[rows]))
-        return replace(self, receivers=offsets)
+            since_enrolment = not (rows & enrolled_elsewhere).any()
+            rows &= enrolled_elsewhere | since_enrolment
+            offset = ReceiverOffset.learned(bursts[rows], profiles, chosen[rows])
+            offsets[name] = replace(offset, since_enrolment=since_enrolment)
+        return self._with_receivers(offsets)
+
+    def _with_receivers(self, offsets: dict[str, ReceiverOffset]) -> Self:
+        """Devices that were enrolled through a calibrated receiver lose its offset too."""
+        lasting = {name: offset for name, offset in offsets.items() if not offset.since_enrolment}
+        centre = corrected(self.enrolled.centre, np.array(self.heard_on, object), lasting)
+        return replace(self, profiles=profiles_of(replace(self.enrolled, centre=centre)), receivers=offsets)
 
     def _measure(self, frames: Frames) -> Measurements:
         bursts = measure(frames, self.tuning)
-        for name, offset in self.receivers.items():
-            rows = frames.receiver == name
-            bursts.values[rows, CARRIER] /= 1 + 1e-6 * offset.carrier_ppm
-            bursts.values[rows, KEYING_RATE] /= 1 + 1e-6 * offset.clock_ppm
-        return bursts
+        return replace(bursts, values=corrected(bursts.values, frames.receiver, self.receivers))
 
     def _judge(self, bursts: Measurements, sizes: np.ndarray | int = 1) -> Scores:
         nearest, score = match(bursts, self.profiles)
@@ -161,41 +159,9 @@ class PhysicalRecipe(Recipe):
             np.where(nearest < 0, -1, self.profiles.seen.labels[nearest]), score, score <= self.threshold
         )
 
-    def _closest_state(self, bursts: Measurements, labels: np.ndarray) -> np.ndarray:
-        """For each burst, the likeliest of its device's profiles, or -1 if the device has none."""
-        order = np.argsort(self.profiles.seen.labels, kind="stable")
-        first, last = (
-            np.searchsorted(self.profiles.seen.labels[order], labels, side) for side in ("left", "right")
-        )
-        candidates = order[np.minimum(first + np.arange((last - first).max(initial=1))[:, None], last - 1)]
-        best = compare(bursts, self.profiles, candidates).evidence().argmax(axis=0)
-        return np.where(last > first, candidates[best, np.arange(len(labels))], -1)
 
-
-def _states(bursts: Measurements, labels: np.ndarray, occasions: np.ndarray) -> np.ndarray:
-    states = np.full(len(bursts), -1)
-    measured = bursts.modulation != Modulation.NONE
-    if measured.any():
-        states[measured] = screen(bursts[measured], labels[measured], occasions[measured])
-    return states
-
-
-def _leading_design(bursts: Measurements, groups: np.ndarray) -> np.ndarray:
+def _of_leading_design(bursts: Measurements, groups: np.ndarray) -> np.ndarray:
     """Which bursts are of their group's commonest design; those that carry no symbols hardly count."""
     designs = makes(bursts, groups)
     votes = np.bincount(designs, np.where(bursts.keyed, 1, 0.01))
     return np.isin(designs, grouped.heaviest(votes, groups[grouped.first_rows(designs)]))
-
-
-def _receiver_offset(ppm: np.ndarray, doubt: np.ndarray, devices: np.ndarray) -> ReceiverOffset:
-    """Average over devices, since each has drifted by itself."""
-    count = int(devices.max()) + 1
-    shift = grouped.quantiles(ppm, devices, count)
-    weight = np.nan_to_num(grouped.quantiles(doubt, devices, count) ** -2)
-    carrier = np.average(shift[:, CARRIER], weights=weight[:, CARRIER])
-    # One crystal usually drives the tuner and the sampler, so the carrier's offset is the clock's prior.
-    prior = 30.0**-2
-    clock = (np.nansum(weight[:, KEYING_RATE] * shift[:, KEYING_RATE]) + prior * carrier) / (
-        weight[:, KEYING_RATE].sum() + prior
-    )
-    return ReceiverOffset(float(carrier), float(clock))

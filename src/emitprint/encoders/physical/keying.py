@@ -14,7 +14,7 @@ _SPECTRUM_BINS = 128
 _CLEAN_SNR = 30.0  # above this, filtering would not move an edge
 _FEWEST_TONE_EDGES = 12
 _WIDEST_LAG = 256
-_SMOOTHING = np.float32([0.5, 1, 0.5])
+_SMOOTHING = np.array([0.5, 1, 0.5], np.float32)
 _CLIPPING_SPURS = 0.1  # the power of a hard limiter's strongest harmonic
 
 
@@ -78,7 +78,7 @@ def pulses(envelope: np.ndarray) -> Runs:
     level = threshold
     for _ in range(3):
         above = envelope >= threshold * 0.999
-        count = np.count_nonzero(above)
+        count = int(np.count_nonzero(above))
         level = float(envelope @ above) / max(count, 1)
         floor = (total - level * count) / max(len(envelope) - count, 1)
         threshold = (level + (floor / 2 if floor < level / 2 else 0)) / 2
@@ -106,7 +106,7 @@ def crossings(signal: np.ndarray, margin: float) -> np.ndarray:
 
 
 def _without_glitches(runs: Runs) -> Runs:
-    """Drop pulses, then close gaps, that are far shorter than the pulses that hold most of the energy."""
+    """Close gaps, then drop pulses, that are far shorter than the pulses that hold most of the energy."""
     if len(runs.starts) < 2:
         return runs
     widths = np.sort(runs.widths)
@@ -115,9 +115,9 @@ def _without_glitches(runs: Runs) -> Runs:
     gaps = runs.starts[1:] - runs.ends[:-1]
     real = gaps > min(typical / 6, 3)
     runs = Runs(runs.starts[np.append(True, real)], runs.ends[np.append(real, True)])
-    return runs.where(
-        runs.widths > min(typical / 4, middle(runs.widths) if len(widths) > 40 else math.inf) * 0.8
-    )
+    # Many pulses of one width are symbols, however long a wake-up tone before them is.
+    shortest = min(typical / 4, middle(runs.widths)) if len(widths) > 40 else typical / 4
+    return runs.where(runs.widths > 0.8 * shortest)
 
 
 def tones(samples: np.ndarray, on: Runs) -> Tones | None:
@@ -127,8 +127,15 @@ def tones(samples: np.ndarray, on: Runs) -> Tones | None:
     if widths[longest] < max(4 * _FEWEST_TONE_EDGES, widths.sum() / 16):
         return None
     inside = slice(int(on.starts[longest]) + 2, int(on.ends[longest]) - 2)
-    if _is_hard_limited(samples[inside]):
-        samples = denoised(samples, _CLIPPING_SPURS)
+    segments = on.where(widths > widths[longest] / 4)
+    found = _sliced(samples, inside, segments)
+    if found is None and _is_hard_limited(samples[inside]):
+        return _sliced(denoised(samples, _CLIPPING_SPURS), inside, segments)
+    return found
+
+
+def _sliced(samples: np.ndarray, inside: slice, segments: Runs) -> Tones | None:
+    """Learn the two tones `inside` one stretch, and find their runs in all the `segments`."""
     turns = samples[1:] * samples[:-1].conj()
     steps = np.angle(turns)
     resultant = complex(turns[inside].sum())
@@ -143,7 +150,7 @@ def tones(samples: np.ndarray, on: Runs) -> Tones | None:
         return None
     swing = (phase[lag:] - phase[:-lag]) / lag - (lower + upper) / 2
     upper_runs, lower_runs = [], []
-    for start, end in zip(*on.where(widths > widths[longest] / 4), strict=True):
+    for start, end in zip(*segments, strict=True):
         first = int(start) + 2
         part = swing[first : max(int(end) - lag - 2, first + 1)]
         edges = crossings(part, (upper - lower) / 5) + (first + 1 + lag / 2)
@@ -177,7 +184,7 @@ def _two_levels(phase: np.ndarray) -> tuple[int, float, float]:
         split = lower = upper = share = 0.0
         for _ in range(2):
             above = slope > split
-            share = min(max(np.count_nonzero(above), 1), count - 1) / count
+            share = min(max(int(np.count_nonzero(above)), 1), count - 1) / count
             upper = float(slope @ above) / count / share
             lower = -upper * share / (1 - share)
             split = (lower + upper) / 2

@@ -53,10 +53,12 @@ def _on_off_keyed(samples: np.ndarray, on: Runs, rate: float) -> Estimates:
     runs = shapes.windows(samples, starts + width / 8, int(width * 3 / 4))
     frequency, chirp = shapes.sweep(runs, shapes.rough_frequency(runs))
     carrier = average(frequency)
-    if math.isnan(carrier.value) or _is_noise(frequency, runs) or _flips(samples, on, width, carrier.value):
+    clipped = shapes.is_clipped(runs)
+    if math.isnan(carrier.value) or _is_noise(frequency, runs, on.widths / width, clipped):
+        return {}
+    if _flips(samples, on, width, carrier.value):
         return {}
     period = keying_period(on.starts)
-    clipped = shapes.is_clipped(runs)
     # Clipping hides the true amplitude, so the half-way points slide down the edges.
     blur = math.hypot(1, _EDGE_SECONDS * rate) if clipped else 0.2
     settling = shapes.settling(shapes.windows(samples, starts + 0.5, int(width)), carrier.value)
@@ -78,14 +80,18 @@ def _on_off_keyed(samples: np.ndarray, on: Runs, rate: float) -> Estimates:
     return found
 
 
-def _is_noise(frequency: np.ndarray, runs: np.ndarray) -> bool:
-    """Peaks of noise differ from one to the next in frequency and height, as an oscillator's pulses do not."""
+def _is_noise(frequency: np.ndarray, runs: np.ndarray, relative_widths: np.ndarray, clipped: bool) -> bool:
+    """Peaks of noise differ from one to the next in frequency, height and width, as keyed pulses do not."""
     envelope = np.abs(runs)
     height = envelope.sum(axis=1)
     wobble = middle(np.abs(frequency[1:] - frequency[:-1])) * runs.shape[1]
     flicker = middle(np.abs(height[1:] - height[:-1])) / middle(height)
     hiss = float(np.abs(envelope[:, 1:] - envelope[:, :-1]).sum() / height.sum())
-    return wobble > 2 or flicker > 0.08 + 2 * hiss / math.sqrt(runs.shape[1])
+    misfit = np.abs(np.log(relative_widths))
+    ragged = np.count_nonzero(misfit < 0.12) < 0.5 * np.count_nonzero(misfit < 0.36)
+    # A clipped tone near 0 Hz is as high as its phase makes it, by up to a factor of 1.4.
+    steady = 0.25 if clipped and not ragged else 0.08
+    return wobble > 2 or flicker > steady + (0 if ragged else 2 * hiss / math.sqrt(runs.shape[1]))
 
 
 def _flips(samples: np.ndarray, on: Runs, width: float, carrier: float) -> bool:
@@ -105,7 +111,7 @@ class _Tone(NamedTuple):
 
 def _frequency_keyed(samples: np.ndarray, tones: Tones, rate: float) -> Estimates:
     hertz = rate / (2 * math.pi)
-    period = keying_period(tones.upper.starts)
+    period = keying_period(tones.upper.starts, synchronous=True)
     upper = _tone(samples, tones.upper, tones.upper_frequency)
     lower = _tone(samples, tones.lower, tones.lower_frequency)
     high, low = _wrapped(upper.frequency.value), _wrapped(lower.frequency.value)
@@ -124,6 +130,8 @@ def _frequency_keyed(samples: np.ndarray, tones: Tones, rate: float) -> Estimate
 
 def _tone(samples: np.ndarray, runs: Runs, rough: float) -> _Tone:
     lone = runs.where(shortest_class(runs.widths))  # a filtered modulator swings further in longer runs
+    if len(lone.starts) < 3:
+        lone = runs
     span = 3 * max(round(middle(lone.widths) / 4), 1)
     frequency, chirp = shapes.sweep(
         shapes.windows(samples, (lone.starts + lone.ends - span + 1) / 2, span), rough

@@ -1,4 +1,4 @@
-"""What happens inside a pulse or a tone: frequency, chirp, settling and edges. Units are radians and samples."""
+"""Inside a pulse or a tone: frequency, chirp, settling and edges. Units are radians and samples."""
 
 from __future__ import annotations
 

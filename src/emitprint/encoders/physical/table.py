@@ -41,7 +41,7 @@ def usual_tuning(frames: Frames) -> float | None:
 
 
 def measure(frames: Frames, tuning: float | None) -> Measurements:
-    """Measure every frame. Frames of unknown frequency count as at `tuning`; with None, all are tuned alike."""
+    """Frames of unknown frequency count as at `tuning`; with None, all count as tuned alike."""
     modulation = np.zeros(len(frames), np.int64)
     table = np.full((len(frames), len(FEATURES), 2), np.nan)
     with np.errstate(all="ignore"):

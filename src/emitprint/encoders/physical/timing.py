@@ -44,12 +44,12 @@ def average(values: np.ndarray) -> Estimate:
     return Estimate(centre + mean, math.sqrt(variance * (count + 2)) / (count - 2))
 
 
-def shortest_class(durations: np.ndarray) -> np.ndarray:
+def shortest_class(durations: np.ndarray, fewest: int = 4) -> np.ndarray:
     """Which durations belong to the shortest symbol that is common."""
     ordered = np.sort(durations)
     reach = ordered * (1 + 2 * _CLASS_WIDTH) + 0.5
     members = np.searchsorted(ordered, reach) - np.arange(len(ordered))
-    first = int(np.argmax(members >= min(max(2, members.max() / 8), members.max())))
+    first = int(np.argmax(members >= min(max(fewest, members.max() / 8), members.max())))
     centre = ordered[first + members[first] // 2]
     for _ in range(2):
         chosen = np.abs(durations - centre) <= 1.5 * _CLASS_WIDTH * centre + 0.5
@@ -57,15 +57,16 @@ def shortest_class(durations: np.ndarray) -> np.ndarray:
     return chosen
 
 
-def keying_period(starts: np.ndarray) -> Estimate:
+def keying_period(starts: np.ndarray, synchronous: bool = False) -> Estimate:
     """The shortest common time from one rising edge to the next.
 
     Where all edges lie on one clock's ticks, a line through them all gives it far more exactly.
+    Unless they are known to be `synchronous`, it must agree with the shortest intervals alone.
     """
     intervals = starts[1:] - starts[:-1]
     if len(intervals) < _FEWEST_INTERVALS:
         return UNMEASURED
-    shortest = intervals[shortest_class(intervals)]
+    shortest = intervals[shortest_class(intervals, fewest=2)]  # better none than a longer symbol
     rough = average(shortest)
     if math.isnan(rough.value):
         return rough
@@ -79,7 +80,7 @@ def keying_period(starts: np.ndarray) -> Estimate:
     best = int(np.argmax(counts >= 0.9 * counts.max()))
     exact = _line_through(intervals, whole[best] / (best + 1), fits[best])
     agrees = abs(exact.value - rough.value) < 4 * rough.error + 1e-4 * rough.value
-    return exact if agrees and exact.error < rough.error else rough
+    return exact if (synchronous or agrees) and exact.error < rough.error else rough
 
 
 def _line_through(intervals: np.ndarray, periods: np.ndarray, usable: np.ndarray) -> Estimate:

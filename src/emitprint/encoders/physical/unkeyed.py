@@ -37,7 +37,7 @@ def unkeyed_features(samples: np.ndarray, rate: float) -> dict[str, Estimate]:
 
 
 def _sharpened(samples: np.ndarray, centre: Estimate) -> tuple[Estimate, int]:
-    """Use the line that a carrier, or two- or four-phase keying raised to that power, leaves; and the power."""
+    """The carrier from the line that n-phase keying leaves in its nth power, and n; 0 if it has none."""
     raised = samples * np.exp(-2j * np.pi * centre.value * np.arange(len(samples)))
     for power in (1, 2, 4):
         line = _strongest_line(raised, -4 * centre.error * power - 0.002, 4 * centre.error * power + 0.002)

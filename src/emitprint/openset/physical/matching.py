@@ -13,7 +13,7 @@ from emitprint.encoders.physical.table import Measurements
 from emitprint.openset.physical.profiles import Profiles
 
 TAILS = 6  # degrees of freedom of the Student t that a genuine burst's features follow
-_MAKE_TOLERANCE = 0.15
+_MAKE_TOLERANCE = 0.05
 _OTHER_MAKE = 4.0  # added to the score for each sign of another design
 _EXCUSED_DRIFT = 4.0  # times the usual
 _LEAST_SUPPORT = 1.0  # natural log of a likelihood ratio
@@ -23,13 +23,16 @@ _BATCH_CELLS = 1 << 20
 
 
 class Comparison(NamedTuple):
-    """Bursts against one profile each. A feature that either lacks has NaN `sigmas`, and counts for nothing."""
+    """Bursts against one profile each. A feature that either lacks has NaN `sigmas` and no weight."""
 
     sigmas: np.ndarray  # (..., features)
     cost: np.ndarray  # (..., features) the log likelihood ratio lost, from what a perfect match would have
     contrast: np.ndarray  # (..., features) the log of how much further another unit strays than this one
     proven_contrast: np.ndarray
     foreign: np.ndarray  # (...) signs of another design
+
+    def same_design(self) -> np.ndarray:
+        return self.foreign < 0.25
 
     def evidence(self) -> np.ndarray:
         """Ranks profiles: the log likelihood ratio, with a little plain distance to settle ties."""
@@ -67,8 +70,8 @@ def compare(bursts: Measurements, profiles: Profiles, chosen: np.ndarray) -> Com
     ratio = np.where(present, 1 + 2 * np.square(profiles.spread[chosen]) / variance, 1)
     proven = np.where(present, 1 + 2 * np.square(profiles.proven_spread[chosen]) / variance, 1)
     squared = np.where(present, np.square(sigmas), 0)
-    tolerance = np.square(_MAKE_TOLERANCE * centre[..., MARKS_MAKE]) + 25 * variance[..., MARKS_MAKE]
-    foreign = np.nansum(np.minimum(np.square(np.square(offset[..., MARKS_MAKE]) / tolerance), 1) / 2, axis=-1)
+    tolerance = np.square(_MAKE_TOLERANCE * centre) + 25 * variance * ratio
+    foreign = np.nansum(np.minimum(np.square(np.square(offset) / tolerance)[..., MARKS_MAKE], 1), axis=-1) / 2
     foreign += 3 * (bursts.modulation != profiles.seen.modulation[chosen])
     return Comparison(sigmas, _cost(squared, ratio), np.log(ratio) / 2, np.log(proven) / 2, foreign)
 
@@ -82,9 +85,19 @@ def match(bursts: Measurements, profiles: Profiles) -> tuple[np.ndarray, np.ndar
         nearest[rows] = candidates[best]
         chosen = Comparison(*(part[best] for part in comparison))
         score[rows] = chosen.score()
-        blurred = rows[(chosen.contrast.sum(axis=1) < _LEAST_CONTRAST) & (chosen.foreign < 0.25)]
+        blurred = rows[(chosen.contrast.sum(axis=1) < _LEAST_CONTRAST) & chosen.same_design()]
         nearest[blurred], score[blurred] = -1, np.nan
     return nearest, score
+
+
+def closest_states(bursts: Measurements, profiles: Profiles, labels: np.ndarray) -> np.ndarray:
+    """For each burst, the likeliest profile of the device that `labels` names; -1 if that has none."""
+    order = np.argsort(profiles.seen.labels, kind="stable")
+    first = np.searchsorted(profiles.seen.labels[order], labels, "left")
+    last = np.searchsorted(profiles.seen.labels[order], labels, "right")
+    candidates = order[np.minimum(first + np.arange((last - first).max(initial=1))[:, None], last - 1)]
+    best = compare(bursts, profiles, candidates).evidence().argmax(axis=0)
+    return np.where(last > first, candidates[best, np.arange(len(labels))], -1)
 
 
 def likely_profiles(bursts: Measurements, profiles: Profiles) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -2,12 +2,39 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
+
 import numpy as np
 
-from emitprint.encoders.physical.features import FEATURES
+from emitprint.encoders.physical.features import FEATURES, Modulation
+from emitprint.encoders.physical.table import Measurements
 from emitprint.openset import grouped
 from emitprint.openset.physical.matching import compare, likely_profiles
 from emitprint.openset.physical.profiles import Profiles
+
+_OTHER_MODULATION_SIGMAS = 100.0  # it has no scale, and outranks any drift
+
+
+def deviations(
+    bursts: Measurements, profiles: Profiles, chosen: np.ndarray
+) -> Iterator[list[tuple[str, float, float | None, str]]]:
+    """For each burst, the name, sigmas, amount and unit of each departure from its profile, largest first."""
+    all_sigmas = np.where(chosen[:, None] < 0, np.nan, compare(bursts, profiles, chosen).sigmas)
+    amounts = bursts.values - profiles.seen.centre[chosen]
+    differs = (
+        (bursts.modulation != profiles.seen.modulation[chosen])
+        & (bursts.modulation != Modulation.NONE)
+        & (chosen >= 0)
+    )
+    for sigmas, amount, other_modulation in zip(all_sigmas.tolist(), amounts.tolist(), differs, strict=True):
+        found: list[tuple[str, float, float | None, str]] = [
+            (feature.name, size, distance, feature.unit)
+            for feature, size, distance in zip(FEATURES, sigmas, amount, strict=True)
+            if math.isfinite(size)
+        ]
+        found.sort(key=lambda parts: -abs(parts[1]))
+        yield [("modulation", _OTHER_MODULATION_SIGMAS, None, ""), *found] if other_modulation else found
 
 
 def separation(profiles: Profiles) -> dict[str, float]:

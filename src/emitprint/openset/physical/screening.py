@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from emitprint.encoders.physical.features import CARRIER
+from emitprint.encoders.physical.features import CARRIER, Modulation
 from emitprint.encoders.physical.table import Measurements
 from emitprint.io.frames import Frames, is_set
 from emitprint.openset import grouped
@@ -26,7 +26,17 @@ def occasions_of(frames: Frames) -> np.ndarray:
 
 
 def screen(bursts: Measurements, labels: np.ndarray, occasions: np.ndarray) -> np.ndarray:
-    """A state number from 0 for each measured burst, or -1 for a stray. Every device keeps a state."""
+    """A state number from 0 for each burst, or -1 for a stray. Each measured device keeps a state."""
+    states = np.full(len(bursts), -1)
+    measured = bursts.modulation != Modulation.NONE
+    if measured.any():
+        backed = _backed_states(bursts[measured], labels[measured], occasions[measured])
+        states[measured] = _renumbered(_without_outliers(bursts[measured], backed, occasions[measured]))
+    return states
+
+
+def _backed_states(bursts: Measurements, labels: np.ndarray, occasions: np.ndarray) -> np.ndarray:
+    """Keep each device's best-supported state, and others heard nearly as often or on many occasions."""
     designs = makes(bursts, labels)
     states = _split_oscillators(bursts, designs, labels, occasions)
     first = grouped.first_rows(states)
@@ -44,7 +54,7 @@ def screen(bursts: Measurements, labels: np.ndarray, occasions: np.ndarray) -> n
     is_main = main == np.arange(len(main))
     kept = (share == 1) | (backed & (support >= 2))
     kept &= is_main | ~_heard_elsewhere(bursts, states, labels, occasions, is_main)
-    return _renumbered(_without_outliers(bursts, _renumbered(np.where(kept[states], states, -1)), occasions))
+    return _renumbered(np.where(kept[states], states, -1))
 
 
 def _split_oscillators(

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from emitprint.encoders.physical.features import BIASED
-
 from emitprint.encoders.physical.table import Measurements
 from emitprint.openset import grouped
 from emitprint.openset.physical.matching import TAILS, compare
@@ -31,8 +30,8 @@ def thresholds_for(
 ) -> np.ndarray:
     """One for each of `GROUP_SIZES`, from held-out bursts moved by the drift that the enrolment cannot show.
 
-    `levels` number the rows from the finest division (occasions) to the coarsest (days, receivers); each state
-    is held out along the coarsest that it spans. While occasions are few, the model's own draws fill in.
+    `levels` number the rows from the finest division (occasions) to the coarsest (days, receivers). Each
+    state is held out along the coarsest that it spans. While occasions are few, the model's draws fill in.
     """
     occasions = levels[0]
     folds = np.full(len(states), -1)
