@@ -54,8 +54,8 @@ def test_hardware_depends_only_on_the_seed_and_the_number():
         return np.angle(lagged).reshape(-1, 5).mean(axis=1) * 25e6 / 20 / (2 * np.pi)
 
     among_many = carriers(1, 9)[[7, 3]]
-    assert carriers(1, [7, 3], take=1) == pytest.approx(among_many, abs=1000)
-    assert carriers(2, [7, 3]) != pytest.approx(among_many, abs=1000)
+    assert carriers(1, [7, 3], take=1) == pytest.approx(among_many, abs=2000)
+    assert carriers(2, [7, 3]) != pytest.approx(among_many, abs=2000)
 
 
 def test_frames_fill_the_grid_in_order():

@@ -43,12 +43,12 @@ class Traffic:
         randomising: Iterable[int],
     ) -> Traffic:
         """Every combination of `axes`: devices, receivers, days and packets, the last changing fastest."""
-        chosen = [range(axis) if isinstance(axis, int | np.integer) else list(axis) for axis in axes.values()]
+        chosen = [_numbers(axis) for axis in axes.values()]
         if np.prod([float(len(numbers)) for numbers in chosen]) > MOST_PACKETS:
             raise UsageError(f"one simulation holds at most {MOST_PACKETS:,} packets")
         for name, numbers in zip(axes, chosen, strict=True):
-            if not numbers or min(numbers) < 0 or len(set(numbers)) < len(numbers):
-                raise UsageError(f"{name} must be a count above 0, or distinct numbers from 0 up")
+            if not numbers or min(numbers) < 0 or max(numbers) >= 2**31 or len(set(numbers)) < len(numbers):
+                raise UsageError(f"{name} must be a count above 0, or distinct numbers from 0 to 2^31")
         if temperature is not None and not -40 <= temperature <= 125:
             raise UsageError(f"the temperature must lie between -40 and 125 Celsius, not {temperature:g}")
         device, receiver, day, number = (axis.ravel() for axis in np.meshgrid(*chosen, indexing="ij"))
@@ -94,6 +94,12 @@ class Traffic:
             celsius=self.celsius(self.identity),
             content=draws.words(self.seed, "content", *when, self.number),
         )
+
+
+def _numbers(axis: Numbers) -> range | list[int]:
+    if isinstance(axis, int | np.integer):
+        return range(axis)
+    return axis if isinstance(axis, range) else list(axis)
 
 
 def device_name(number: int) -> str:

@@ -16,14 +16,16 @@ _MOST_LISTED = 40
 
 
 def _count(help: str, least: int = 1) -> Any:
-    return Option(metavar="N", min=least, max=10**7, help=help, show_default=True)
+    return Option(metavar="N", min=least, help=help)
 
 
 @command
 def simulate(
     out: Annotated[
         Path,
-        Argument(help="A frames file (.npz), a recording (.sigmf-meta), or a folder for recordings."),
+        Argument(
+            metavar="OUT", help="A frames file (.npz), a recording (.sigmf-meta), or a folder for recordings."
+        ),
     ],
     signal: Annotated[
         str,
@@ -59,9 +61,11 @@ def simulate(
     from emitprint.io.frames_file import write_frames
     from emitprint.simulate import Site
     from emitprint.simulate.protocols import find_protocol
-    from emitprint.simulate.traffic import device_name
+    from emitprint.simulate.traffic import MOST_PACKETS, device_name
     from emitprint.units import parse_hertz
 
+    if (devices + spoofers) * packets * receivers * days > MOST_PACKETS:
+        raise UsageError(f"one run writes at most {MOST_PACKETS:,} packets")
     if max(spoofers, randomising) > devices:
         raise UsageError("--spoofers and --randomising cannot exceed --devices")
     site = Site(

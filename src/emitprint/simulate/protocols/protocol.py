@@ -36,10 +36,7 @@ class Opening:
 
     lead: float  # seconds before the first symbol
     seconds: float
-    band: tuple[float, float] = (
-        math.inf,
-        math.inf,
-    )  # Hz: flat to, closed from
+    band: tuple[float, float] = (math.inf, math.inf)  # Hz: flat to, closed from
     filled: float = math.inf  # seconds after which it is left silent
 
 
