@@ -1,4 +1,5 @@
 import sqlite3
+import zipfile
 
 import h5py
 import numpy as np
@@ -76,8 +77,18 @@ def test_links_are_followed_but_never_round_or_upward(tmp_path):
         "a/same.cu8": "site/a/1.cu8",
     }.items():
         (tmp_path / "site" / link).symlink_to(tmp_path / target)
+    (tmp_path / "site/0").symlink_to("a")
     (tmp_path / "site/knot").symlink_to("knot")
     assert listed(tmp_path / "site") == ["a/1.cu8", "b/2.cu8"]
+
+
+def test_a_zip_of_an_unknown_version_is_reported(tmp_path, opened):
+    with zipfile.ZipFile(tmp_path / "x.npz", "w") as archive:
+        archive.writestr("iq.npy", b"")
+        archive.getinfo("iq.npy").extract_version = 64
+    assert listed(tmp_path) == ["x.npz"]
+    with pytest.raises(InputError, match="damaged"):
+        opened(tmp_path / "x.npz")
 
 
 def test_nothing_to_read(tmp_path):

@@ -117,6 +117,7 @@ def test_only_a_row_whose_signal_is_not_finite_is_unusable(reread):
         ({"length": [1.5, 2]}, "whole numbers"),
         ({"time": ["a", "b"]}, "real numbers"),
         ({"sample_rate": [1e6, 2e6]}, "one value"),
+        ({"iq": np.zeros((3_000_000, 1, 2), np.int8)}, "would expand"),
         ({"sample_rate": 0}, "--rate"),
         ({"sample_rate": np.nan}, "--rate"),
     ],

@@ -52,7 +52,8 @@ def test_rtl_tcp_is_tuned_and_split_samples_are_rejoined(noise):
 def test_rtl_tcp_reconnects_into_a_new_segment(fault, noise):
     before, after, events = noise(3000, seed=1), noise(3000, seed=2), []
     with RtlTcpServer([cu8(before) + b"\x01", fault, cu8(after)]) as server:
-        recording = open_live(server.url, RATE, on_event=events.append, patience=HASTY)
+        patience = HASTY if isinstance(fault, Stall) else None
+        recording = open_live(server.url, RATE, on_event=events.append, patience=patience)
         assert segments(recording, 6000) == [before.tolist(), after.tolist()]
     assert [(event.kind, event.source) for event in events] == [
         ("outage", server.url),
@@ -242,7 +243,7 @@ def test_soapy_codes(monkeypatch, noise):
     monkeypatch.setitem(
         sys.modules, "SoapySDR", SimpleNamespace(Device=lambda _: radio, errToStr=str, **constants)
     )
-    recording = open_live("soapy:driver=x", Overrides(250e3, 433.92e6), 20, events.append, HASTY)
+    recording = open_live("soapy:driver=x", Overrides(250e3, 433.92e6), 20, events.append)
     assert (recording.sample_rate, recording.frequency) == (250_001, 433.9e6)
     assert segments(recording, 200) == [[*a, *b], c.tolist(), d.tolist()]
     assert [event.kind for event in events] == ["outage", "recovered"]

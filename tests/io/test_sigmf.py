@@ -231,6 +231,16 @@ def test_bombs_are_refused_from_their_headers(name, kind, size, cause, tmp_path,
         opened(tmp_path / "x.sigmf.gz")
 
 
+def test_damage_that_tarfile_would_not_notice(tmp_path, opened):
+    whole = tar({f"{name}.sigmf-{part}": document() for name in "ab" for part in ("meta", "data")})
+    (tmp_path / "x.sigmf").write_bytes(whole.replace(b"b.sigmf-meta", b"c.sigmf-meta"))
+    with pytest.raises(InputError, match="header is damaged"):
+        opened(tmp_path / "x.sigmf")
+    (tmp_path / "x.sigmf.gz").write_bytes(gzip.compress(whole, 0).replace(b"1000", b"2000"))
+    with pytest.raises(InputError, match="CRC"):
+        opened(tmp_path / "x.sigmf.gz")
+
+
 BURSTS = [Annotation(300, 50, "door")]
 
 
@@ -255,10 +265,20 @@ def test_annotating_keeps_the_users_metadata_and_replaces_only_its_own(pair, ope
     theirs = core(sample_start=7400, sample_count=5, label="mine") | {"lab:mood": "good"}
     path = pair([core(sample_start=7000)], [theirs], offset=7000, author="A. User")
     original = json.loads(path.read_text())
-    write_annotations(opened(path), [Annotation(1, 2, "first try")], path)
+    write_annotations(opened(path), [Annotation(1, 2, None)], path)
     write_annotations(opened(path), BURSTS, path)
-    ours = core(sample_start=7300, sample_count=50, label="door", generator="emitprint")
+    ours = core(sample_start=7300, sample_count=50, comment="door", generator="emitprint")
     assert json.loads(path.read_text()) == original | {"annotations": [ours, theirs]}
+
+
+def test_a_label_typed_into_an_earlier_mark_survives(pair, opened):
+    path = pair()
+    marks = [Annotation(1, 2, None), Annotation(5, 2, None)]
+    edited = json.loads(write_annotations(opened(path), marks, path).read_text())
+    edited["annotations"][0]["core:label"] = "gate"
+    path.write_text(json.dumps(edited))
+    write_annotations(opened(path), marks, path)
+    assert opened(path).annotations == (Annotation(1, 2, "gate"), marks[1])
 
 
 def test_annotating_elsewhere_copies_and_never_overwrites_another_recording(

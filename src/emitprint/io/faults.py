@@ -39,7 +39,9 @@ def reading(source: str | Path) -> Iterator[None]:
     try:
         yield
     except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-        raise InputError(source, f"is cut short or damaged ({error or 'it ends early'})") from error
+        raise InputError(source, f"is cut short or damaged ({str(error) or 'it ends early'})") from error
+    except MemoryError as error:
+        raise InputError(source, "needs more memory than there is") from error
     except FileNotFoundError as error:
         raise InputError(source, "no such file or folder") from error
     except OSError as error:

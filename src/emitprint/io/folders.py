@@ -10,8 +10,6 @@ from pathlib import Path
 from emitprint.errors import InputError
 from emitprint.io.choices import Choices
 from emitprint.io.datasets.oregon_state import place_of
-from emitprint.io.datasets.shen import is_shen
-from emitprint.io.datasets.wisig import is_wisig
 from emitprint.io.faults import foreign_content, read_head, reading
 from emitprint.io.frames_file import has_frames
 from emitprint.io.names import read_name
@@ -30,7 +28,6 @@ _HOUSEKEEPING = (
     "lost+found",
     "@eaDir",
 )
-_HOLDS_IQ = {"frames": has_frames, "wisig": is_wisig, "shen": is_shen}
 _NO_OVERRIDES = Overrides()
 
 
@@ -59,7 +56,7 @@ def find_files(path: Path, overrides: Overrides = _NO_OVERRIDES) -> list[Found]:
     if not found:
         advice = "" if choices.datatype else "; for raw files named .bin or .dat, give --format"
         raise InputError(path, f"holds no IQ recording or frames file{advice}")
-    return list(found.values())
+    return sorted(found.values(), key=lambda each: each.path.parts)
 
 
 def _walk(folder: Path, visited: set[Path], choices: Choices) -> Iterator[Path]:
@@ -69,7 +66,9 @@ def _walk(folder: Path, visited: set[Path], choices: Choices) -> Iterator[Path]:
         if entry.name[0] != "." and entry.name not in _HOUSEKEEPING
     ]
     passed_over = _described_elsewhere(entries)
-    for entry in entries:
+    for entry in sorted(
+        entries, key=os.path.islink
+    ):  # so that a folder goes by its own name, not by a link's
         if not os.path.isdir(entry):  # noqa: PTH112 (Path.is_dir raises where access is denied)
             if entry not in passed_over and _is_iq(entry, choices):
                 yield entry
@@ -102,14 +101,25 @@ def _is_iq(path: Path, choices: Choices) -> bool:
         with reading(path):
             if kind == "wav":
                 return choices.kind == "wav" or not path.is_file() or not is_audio(path)
-            if kind in _HOLDS_IQ:
-                return not path.is_file() or _HOLDS_IQ[kind](path)
+            if kind in ("frames", "wisig", "shen"):
+                return not path.is_file() or _holds_frames(path, kind)
             if kind or (named_datatype(path) and suffix != ".data"):
                 return True
             if suffix not in (*_NEUTRAL_SUFFIXES, ".data") or not path.is_file():
                 return False
             name = read_name(path.name)
-            promising = choices.datatype or name.sample_rate or name.frequency or suffix in (".iq", ".data")
+            promising = (
+                choices.datatype or name.sample_rate or name.frequency or suffix not in (".bin", ".dat")
+            )
             return bool(name.sample_rate or (promising and not foreign_content(read_head(path))))
     except InputError:
         return True
+
+
+def _holds_frames(path: Path, kind: str) -> bool:
+    """These containers hold all sorts of other things too."""
+    if kind == "frames":
+        return has_frames(path)
+    from emitprint.io.datasets import shen, wisig
+
+    return wisig.is_wisig(path) if kind == "wisig" else shen.is_shen(path)

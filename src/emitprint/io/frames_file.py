@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
@@ -14,8 +13,9 @@ import numpy as np
 from emitprint.errors import InputError, UsageError
 from emitprint.io.atomic import replacing
 from emitprint.io.choices import Choices
+from emitprint.io.datatypes import CF32
 from emitprint.io.faults import first_stated, foreign_content, read_head, reading, refuse_bomb, require_rate
-from emitprint.io.frames import COUNT_COLUMNS, REAL_COLUMNS, TEXT_COLUMNS, Frames, is_set
+from emitprint.io.frames import COLUMNS, COUNT_COLUMNS, REAL_COLUMNS, TEXT_COLUMNS, Frames, is_set
 from emitprint.io.names import read_name
 from emitprint.io.npz import StoredArray, describe
 from emitprint.io.sources import FrameSet
@@ -31,6 +31,7 @@ LARGEST_SAMPLE = 2.0**31
 # `source`, `index`, `start` and `span` are written as a record of origin, and not read back.
 _READ_TEXT = tuple(name for name in TEXT_COLUMNS if name != "source")
 _READ_COLUMNS = (*_READ_TEXT, *REAL_COLUMNS, "length")
+_ROW_OVERHEAD_BYTES = 8 * len(COLUMNS)
 _SCALARS = ("sample_rate", "signal", "equalised")
 
 
@@ -81,7 +82,7 @@ def frames_of(origin: FrameSet, iq: np.ndarray, first: int, **columns: Any) -> F
 
 
 def has_frames(path: Path) -> bool:
-    with zipfile.ZipFile(path) as archive:
+    with open_zip(path) as archive:
         return "iq.npy" in archive.namelist()
 
 
@@ -96,6 +97,7 @@ def open_frames(path: Path, choices: Choices) -> FramesFile:
         refuse_bomb(path, sum(entry.file_size for entry in wanted.values()))
         arrays = {name: describe(path, archive, entry) for name, entry in wanted.items()}
         count, width = _check_shapes(path, arrays)
+        refuse_bomb(path, count * (_ROW_OVERHEAD_BYTES + width * CF32.size))
         single = [name for name, array in arrays.items() if name != "iq" and array.size == 1]
         constants = {
             name: _read_column(str(path), name, arrays.pop(name).read(archive).reshape(1))[0]

@@ -10,8 +10,6 @@ from emitprint.errors import InputError
 from emitprint.io.choices import Choices
 from emitprint.io.datasets.oracle import WRAPPER, open_oracle
 from emitprint.io.datasets.oregon_state import open_oregon_state, place_of
-from emitprint.io.datasets.shen import open_shen
-from emitprint.io.datasets.wisig import open_wisig
 from emitprint.io.faults import read_head, reading
 from emitprint.io.frames_file import open_frames
 from emitprint.io.raw import open_raw
@@ -68,8 +66,12 @@ def _open(path: Path, choices: Choices) -> list[Source]:
     if kind == "frames":
         return [open_frames(path, choices)]
     if kind in ("wisig", "wisig-raw"):
+        from emitprint.io.datasets.wisig import open_wisig
+
         return [open_wisig(path, False if choices.kind == "wisig-raw" else None, choices)]
     if kind == "shen":
+        from emitprint.io.datasets.shen import open_shen
+
         return [open_shen(path, choices)]
     if place := place_of(path):
         return [open_oregon_state(path, place, choices)]

@@ -109,6 +109,9 @@ def _tar_members(store: Store) -> Iterator[_Member]:
                     file.seek(entry.offset_data)
                     text = file.read(entry.size) if is_metadata else None
                     yield _Member(PurePosixPath(entry.name), store, entry.offset_data, entry.size, text)
+            # tarfile stops without a word at a damaged header, and a compressor's checksum comes last.
+            if file.read(1 << 20).strip(b"\0"):
+                raise tarfile.ReadError("a member's header is damaged")
         except (tarfile.TarError, ValueError, IndexError, OverflowError, RecursionError) as error:
             raise InputError(store.path, f"is cut short or not a SigMF archive ({error})") from error
 

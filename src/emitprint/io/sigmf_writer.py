@@ -17,7 +17,7 @@ from emitprint.errors import InputError, UsageError
 from emitprint.io.atomic import replacing
 from emitprint.io.datatypes import CF32, Datatype, parse_datatype
 from emitprint.io.faults import reading
-from emitprint.io.sigmf_metadata import DATA, META, check, dataset_name, read_document
+from emitprint.io.sigmf_metadata import DATA, META, MOST_METADATA_BYTES, check, dataset_name, read_document
 from emitprint.io.sigmf_reader import annotation_origin
 from emitprint.io.sources import Annotation, Recording
 from emitprint.io.stored import Extent, StoredRecording
@@ -53,7 +53,7 @@ def write_annotations(recording: Recording, annotations: Iterable[Annotation], o
     """Describe `recording` with `annotations` in a `.sigmf-meta`, and return that file's path.
 
     The metadata points at the samples where they lie if SigMF can say so; else they are copied beside it.
-    Metadata that already describes them keeps all it holds, except annotations that this function made.
+    Metadata that already describes them is added to, and keeps whatever a person may have put there.
     """
     if not isinstance(recording, StoredRecording):
         raise UsageError("only a recording in a file can be annotated")
@@ -64,11 +64,27 @@ def write_annotations(recording: Recording, annotations: Iterable[Annotation], o
         else:
             document = _pointing_document(recording, metadata_path) or _copy(recording, metadata_path)
     origin = annotation_origin(check(document, str(metadata_path)), str(metadata_path))
-    kept = [note for note in document.get("annotations", []) if note.get("core:generator") != GENERATOR]
-    added = [_note(annotation, origin) | _core(generator=GENERATOR) for annotation in annotations]
-    document["annotations"] = sorted(kept + added, key=lambda note: float(note.get("core:sample_start", 0)))
+    notes = [_note(annotation, origin) | _core(generator=GENERATOR) for annotation in annotations]
+    document["annotations"] = _merged(document.get("annotations", []), notes)
     _write(metadata_path, document)
     return metadata_path
+
+
+def _merged(old: list[dict[str, Any]], new: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Only a bare mark from an earlier run is dropped: anything more may be a person's work."""
+    bare = _core(sample_start=0, sample_count=0, generator=GENERATOR).keys()
+    kept = [note for note in old if note.keys() != bare or note["core:generator"] != GENERATOR]
+    marked = set(map(_place, kept))
+    added = [note for note in new if _place(note) not in marked]
+    if any("core:label" in note and note.get("core:generator") != GENERATOR for note in kept):
+        # Labels name devices, and a packet's address must not take the place of the user's name for it.
+        for note in added:
+            note |= _core(comment=note.pop("core:label", None))
+    return sorted(kept + added, key=lambda note: float(note.get("core:sample_start", 0)))
+
+
+def _place(note: dict[str, Any]) -> tuple[Any, Any]:
+    return note.get("core:sample_start"), note.get("core:sample_count")
 
 
 def _metadata_path(path: Path) -> Path:
@@ -190,5 +206,8 @@ def _core(**fields: Any) -> dict[str, Any]:
 
 
 def _write(path: Path, document: dict[str, Any]) -> None:
+    text = json.dumps(document, indent=2, default=float).encode() + b"\n"
+    if len(text) > MOST_METADATA_BYTES:
+        raise InputError(path, f"would be over {MOST_METADATA_BYTES >> 20} MiB, too large to read back")
     with replacing(path) as file:
-        file.write(json.dumps(document, indent=2, default=float).encode() + b"\n")
+        file.write(text)
