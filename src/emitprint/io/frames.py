@@ -11,6 +11,10 @@ import numpy as np
 
 from emitprint.errors import UsageError
 
+NOT_FINITE = "not finite"
+# Beyond this a sample's fourth power overflows float32; only misread bytes come near it.
+LARGEST_SAMPLE = 2.0**31
+
 TEXT_COLUMNS = ("device", "receiver", "day", "claimed", "group", "source", "reason")
 REAL_COLUMNS = ("frequency", "time", "timestamp", "snr_db")
 COUNT_COLUMNS = ("length", "index", "start", "span")

@@ -15,7 +15,16 @@ from emitprint.io.atomic import replacing
 from emitprint.io.choices import Choices
 from emitprint.io.datatypes import CF32
 from emitprint.io.faults import first_stated, foreign_content, read_head, reading, refuse_bomb, require_rate
-from emitprint.io.frames import COLUMNS, COUNT_COLUMNS, REAL_COLUMNS, TEXT_COLUMNS, Frames, is_set
+from emitprint.io.frames import (
+    COLUMNS,
+    COUNT_COLUMNS,
+    LARGEST_SAMPLE,
+    NOT_FINITE,
+    REAL_COLUMNS,
+    TEXT_COLUMNS,
+    Frames,
+    is_set,
+)
 from emitprint.io.names import read_name
 from emitprint.io.npz import StoredArray, describe
 from emitprint.io.sources import FrameSet
@@ -24,9 +33,6 @@ from emitprint.io.stored import open_zip
 BATCH_SAMPLES = 1 << 20
 MOST_BATCH_ROWS = 4096
 MOST_WIDTH = 1 << 24
-NOT_FINITE = "not finite"
-# Beyond this a sample's fourth power overflows float32; only misread bytes come near it.
-LARGEST_SAMPLE = 2.0**31
 
 # `source`, `index`, `start` and `span` are written as a record of origin, and not read back.
 _READ_TEXT = tuple(name for name in TEXT_COLUMNS if name != "source")

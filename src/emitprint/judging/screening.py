@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from emitprint.io.frames import Frames, is_set
-from emitprint.signals.cutting import NOT_FINITE
+from emitprint.io.frames import NOT_FINITE, Frames, is_set
 
 SHORTEST_FRAME = 4
 

@@ -15,6 +15,7 @@ from emitprint.judging.screening import only, screen
 from emitprint.recipes import find_recipe
 from emitprint.recipes.fitting import prepare
 from emitprint.recipes.recipe import DEFAULT_SEED, MIN_GROUP
+from emitprint.recipes.sharing import training_spec
 from emitprint.registry.draft import Draft
 from emitprint.registry.frame_store import Held
 from emitprint.registry.roster import Device, tidy_name
@@ -66,7 +67,9 @@ def choose(draft: Draft, method: Method) -> bool:
     recipe = method.recipe or before.recipe
     frr = before.frr if method.frr is None else method.frr
     prepare(recipe, frr, DEFAULT_SEED, None)
-    outdated = recipe != before.recipe if before.own_model else spec_name(recipe) != spec_name(before.recipe)
+    # A model of the user's own may have been trained with other options, so only the recipe's name counts.
+    trained_as = [spec if before.own_model else spec_name(spec) for spec in (recipe, before.recipe)]
+    outdated = training_spec(trained_as[0]) != training_spec(trained_as[1])
     if method.model or outdated:
         draft.model = method.model
     own_model = before.own_model and draft.model is model

@@ -10,17 +10,13 @@ from itertools import chain, groupby
 import numpy as np
 
 from emitprint.errors import InputError, UsageError
-from emitprint.io.frames import Frames
+from emitprint.io.frames import LARGEST_SAMPLE, NOT_FINITE, Frames
 from emitprint.io.sources import Block, Recording
 from emitprint.signals import find_front_end
 from emitprint.signals.front_end import Burst, FrontEnd, Tuning
 from emitprint.specs import spec_name
 
 log = logging.getLogger(__name__)
-
-NOT_FINITE = "not finite"
-# Beyond this a sample's fourth power overflows float32; only misread bytes come near it.
-LARGEST_SAMPLE = 2.0**31
 
 
 def working_tuning(recording: Recording, signal: str) -> Tuning:
