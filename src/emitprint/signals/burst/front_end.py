@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from emitprint.signals.burst.pulses import CHANNEL_BINS, PulseFinder
-from emitprint.signals.burst.shapes import CHANNEL_HZ, channel_of, is_plain, rising_edge
+from emitprint.signals.burst.background import CHANNEL_BINS
+from emitprint.signals.burst.pulses import Pulse, PulseFinder
+from emitprint.signals.burst.shapes import CHANNEL_HZ, channel_of, is_angle_modulated, is_carrier, rising_edge
 from emitprint.signals.burst.tracks import Track, Tracker
 from emitprint.signals.convert import choose_centre, convert_row
 from emitprint.signals.dsp import power
 from emitprint.signals.front_end import Burst, FrontEnd, Tuning
+from emitprint.signals.packets import CUT_SHORT
 
 FRAME_SAMPLES = 32768
 MARGIN_SECONDS = 0.0005  # of noise on each side of a burst
-WEAKEST_DB = 6.0
+WEAKEST_DB = 7.0
 SHORTEST_CUT_SECONDS = 0.004
 CARRIER_SECONDS = 0.05  # a plain tone this long that outlasts the stream is no burst
 
 TOO_WEAK = "too weak"
-CUT_SHORT = "cut short"
+DROWNED = "overlapped by a stronger burst"
 OUT_OF_BAND = "outside the working band, and the recording's frequency is unknown"
 
 
@@ -42,7 +45,9 @@ class BurstFrontEnd(FrontEnd):
         rate = stream.sample_rate
         self._finder = PulseFinder(rate)
         self._cell = self._finder.cell
-        self._tracker = Tracker(self._cell / rate, self._is_modulated)
+        self._tracker = Tracker(
+            self._cell / rate, round(self._cell * working.sample_rate / rate), self._is_modulated
+        )
         self._frame_span = int(FRAME_SAMPLES * rate / working.sample_rate)
         self._margin = min(round(MARGIN_SECONDS * rate), self._frame_span // 16)
         self._wanted = 0.0
@@ -56,31 +61,36 @@ class BurstFrontEnd(FrontEnd):
         self._waiting: list[Burst] = []
 
     def push(self, samples: np.ndarray) -> list[Burst]:
-        hop = self._finder.hop
-        bursts: list[Burst] = []
-        while self._pending_samples + len(samples) >= hop:
-            piece, samples = samples[: hop - self._pending_samples], samples[hop - self._pending_samples :]
-            bursts += self._advance(np.concatenate([*self._pending, piece]) if self._pending else piece)
-            self._pending, self._pending_samples = [], 0
-        if len(samples):
-            self._pending.append(samples)
-            self._pending_samples += len(samples)
-        return bursts
+        self._pending.append(samples)
+        self._pending_samples += len(samples)
+        if self._pending_samples < self._finder.hop:
+            return []
+        return self._scan(self._pending_samples - self._pending_samples % self._finder.hop)
 
     def flush(self) -> list[Burst]:
-        return self._advance(np.concatenate([np.empty(0, np.complex64), *self._pending]), last=True)
+        bursts = self._scan(self._pending_samples) if self._pending else []
+        return bursts + self._release(self._tracker.take(None))
 
-    def _advance(self, hop: np.ndarray, last: bool = False) -> list[Burst]:
-        self._history.append(hop)
-        self._seen += len(hop)
-        for pulse in self._finder.find(hop):
-            self._tracker.add(pulse)
-        now = self._seen // self._cell
-        if self._finder.absorbed:
-            self._tracker.discard_endless(now)
-        over = self._tracker.take(None if last else now)
+    def _scan(self, count: int) -> list[Burst]:
+        held = np.concatenate(self._pending) if len(self._pending) > 1 else self._pending[0]
+        held = np.ascontiguousarray(held, np.complex64)
+        self._pending_samples -= count
+        self._pending = [held[count:]] if self._pending_samples else []
+        bursts: list[Burst] = []
+        for number, hop in enumerate(self._finder.find(held[:count])):
+            self._history.append(held[number * self._finder.hop :][: self._finder.hop])
+            self._seen += len(self._history[-1])
+            for pulse in hop.pulses:
+                self._tracker.add(pulse)
+            if hop.absorbed:
+                self._tracker.discard_endless(self._seen // self._cell)
+            if hop.pulses or self._tracker.open or self._waiting:
+                bursts += self._release(self._tracker.take(self._seen // self._cell, bool(self._waiting)))
+        return bursts
+
+    def _release(self, over: list[Track]) -> list[Burst]:
         self._waiting += [self._finish(track) for track in over if not self._is_carrier(track)]
-        following = [track for track in self._tracker.open if not track.spurious]
+        following = [track for track in self._tracker.open if not (track.spurious or track.reported)]
         self._heads = {
             track: self._heads.get(track) or self._cut(track, self._seen)
             for track in following
@@ -89,7 +99,7 @@ class BurstFrontEnd(FrontEnd):
         if not self._waiting:
             return []
         # Bursts leave in order of start, so one that is over may wait for a longer one around it.
-        earliest = min((track.start - 2 for track in following), default=now + 1) * self._cell
+        earliest = min((track.start - 2 for track in following), default=self._seen) * self._cell
         ready = sorted((burst for burst in self._waiting if burst.start <= earliest), key=lambda b: b.start)
         self._waiting = [burst for burst in self._waiting if burst.start > earliest]
         return ready
@@ -103,21 +113,25 @@ class BurstFrontEnd(FrontEnd):
                 pieces.append(hop[max(start - origin, 0) : stop - origin])
             if origin <= start:
                 break
-        return np.concatenate(pieces[::-1])
+        return np.concatenate(pieces[::-1]) if len(pieces) > 1 else pieces[0]
 
-    def _is_modulated(self, start: int, stop: int) -> bool:
+    def _is_modulated(self, track: Track | Pulse, start: int, stop: int) -> bool:
         samples = self._samples((start + 1) * self._cell, (stop - 1) * self._cell)
-        return not is_plain(samples, self.stream.sample_rate)
+        return is_angle_modulated(samples, self.stream.sample_rate, sum(self._band(track)) / 2)
 
     def _is_carrier(self, track: Track) -> bool:
         length = round(CARRIER_SECONDS * self.stream.sample_rate)
         return (
             (track.stop + 2) * self._cell > self._seen
             and track.cells * self._cell > max(length, 0.9 * (track.stop - track.start) * self._cell)
-            and is_plain(self._samples(self._seen - length, self._seen), self.stream.sample_rate)
+            and is_carrier(
+                self._samples(self._seen - length, self._seen),
+                self.stream.sample_rate,
+                sum(self._band(track)) / 2,
+            )
         )
 
-    def _band(self, track: Track) -> tuple[float, float]:
+    def _band(self, track: Track | Pulse) -> tuple[float, float]:
         spacing = self.stream.sample_rate / self._cell
         return (track.low - 0.5) * spacing, (track.high + 0.5) * spacing
 
@@ -146,7 +160,9 @@ class BurstFrontEnd(FrontEnd):
         if self._wanted or new_rate < rate:
             centre = choose_centre(self._band(track), self._wanted, rate, new_rate)
         samples = self._samples(origin, max(min(origin + self._frame_span, stop), start + 1))
-        return _Head(start, origin, convert_row(samples, rate, new_rate, centre)[:FRAME_SAMPLES], centre)
+        return _Head(
+            start, origin, convert_row(samples, rate, new_rate, centre)[:FRAME_SAMPLES].copy(), centre
+        )
 
     def _finish(self, track: Track) -> Burst:
         rate = self.stream.sample_rate
@@ -156,13 +172,15 @@ class BurstFrontEnd(FrontEnd):
         length = round((head.start + span + self._margin - head.origin) * self.working.sample_rate / rate)
         channel = CHANNEL_BINS * rate / self._cell
         snr = (track.snr / track.cells - 1) * (channel / CHANNEL_HZ if self._cell > CHANNEL_BINS else 1)
-        snr_db = float(10 * np.log10(snr))
+        snr_db = 10 * math.log10(snr)
         at_edge = track.start == 0 or (track.stop + 1) * self._cell > self._seen
         reason = None
         if self.stream.frequency is None and head.centre:
             reason = OUT_OF_BAND
         elif at_edge and span < SHORTEST_CUT_SECONDS * rate and (head.start == 0 or stop == self._seen):
             reason = CUT_SHORT
+        elif track.drowned:
+            reason = DROWNED
         elif snr_db < WEAKEST_DB:
             reason = TOO_WEAK
         frequency = self.working.frequency

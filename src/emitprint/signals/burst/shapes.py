@@ -12,8 +12,8 @@ CHANNEL_HZ = 250e3
 def kurtosis(samples: np.ndarray) -> np.ndarray:
     """Along the last axis: 1 for a constant envelope, 2 for Gaussian noise."""
     powers = power(samples)
-    powers /= np.maximum(powers.max(axis=-1, keepdims=True), np.finfo(np.float32).tiny)
-    return powers.shape[-1] * np.vecdot(powers, powers) / np.maximum(powers.sum(axis=-1), 1) ** 2
+    shares = powers / (np.einsum("...i->...", powers)[..., None] + np.float32(1e-30))
+    return powers.shape[-1] * np.einsum("...i,...i->...", shares, shares)
 
 
 def channel_of(samples: np.ndarray, rate: float, centre: float, width: float = CHANNEL_HZ) -> np.ndarray:
@@ -24,28 +24,41 @@ def channel_of(samples: np.ndarray, rate: float, centre: float, width: float = C
     return ifft(np.where(outside, 0, fft(samples)))
 
 
-def is_plain(samples: np.ndarray, rate: float) -> bool:
-    """Whether most of the power above the noise is in one unmodulated tone."""
+def tone_share(samples: np.ndarray, rate: float, centre: float, tolerance: float) -> float:
+    """The share of a channel's power, less noise, that lies within `tolerance` Hz of its strongest tone."""
     size = 1 << (len(samples).bit_length() - 1)
     spectrum = power(fft(samples[-size:] * hann(size)))
+    if rate > 2 * CHANNEL_HZ:
+        spectrum = spectrum[np.abs(np.fft.fftfreq(size, 1 / rate) - centre) <= CHANNEL_HZ]
     # The median of exponentially distributed noise is ln 2 of its mean.
-    spectrum -= np.partition(spectrum, size // 2)[size // 2] / np.log(2)
-    reach = max(2, round(1000 * size / rate))
-    peak = int(spectrum.argmax())
-    return bool(
-        spectrum.take(np.arange(peak - reach, peak + reach + 1), mode="wrap").sum() > 0.7 * spectrum.sum()
-    )
+    spectrum -= np.median(spectrum) / np.log(2)
+    reach = max(2, round(tolerance * size / rate))
+    near = spectrum.take(spectrum.argmax() + np.arange(-reach, reach + 1), mode="wrap")
+    return float(near.sum()) / max(float(spectrum.sum()), float(near.sum()), 1e-30)
+
+
+def is_carrier(samples: np.ndarray, rate: float, centre: float) -> bool:
+    return tone_share(samples, rate, centre, 250) > 0.85
+
+
+def is_angle_modulated(samples: np.ndarray, rate: float, centre: float) -> bool:
+    """Whether the channel at `centre` Hz holds a steady envelope that is more than one tone."""
+    # Judged in pieces, so that a fade does not pass for keying, nor an oscillator's drift for modulation.
+    samples = samples[: len(samples) // 4 * 4]
+    if np.median(kurtosis(channel_of(samples, rate, centre, 2 * CHANNEL_HZ).reshape(4, -1))) > 1.35:
+        return False
+    return sum(tone_share(piece, rate, centre, 2000) < 0.7 for piece in samples.reshape(4, -1)) >= 2
 
 
 def rising_edge(powers: np.ndarray, known: int) -> int:
     """Where `powers` steps up, given that its first `known` values come before the step."""
-    before = float(powers[:known].mean()) if known else 0.0
-    sums = np.cumsum(powers, dtype=np.float64)
+    sums = np.zeros(len(powers) + 1)
+    np.add.accumulate(powers, dtype=np.float64, out=sums[1:])
     width = max(len(powers) // 6, 1)
-    after = float((sums[width:] - sums[:-width]).max(initial=0)) / width
+    spans = sums[width:] - sums[:-width]
+    before, after = sums[known] / max(known, 1), spans[spans.argmax()] / width
     # A quarter of the power is half the amplitude, which is where any filter leaves an edge.
-    excess = sums - (before + (after - before) / 4) * np.arange(1, len(powers) + 1)
-    excess = np.concatenate([[0], excess])
+    excess = sums - np.arange(len(sums)) * (before + (after - before) / 4)
     rise = excess - np.minimum.accumulate(excess)
     # The first climb that is large, since a later pulse may follow a deeper dip.
-    return int(excess[: int((rise >= rise.max() / 4).argmax()) + 1].argmin())
+    return int(excess[: (rise >= rise[rise.argmax()] / 4).argmax() + 1].argmin())

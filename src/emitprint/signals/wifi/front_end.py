@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from emitprint.signals.convert import convert_row
-from emitprint.signals.dsp import fft, power
+from emitprint.signals.dsp import derotate, fft, power
 from emitprint.signals.excerpts import Excerpter, rows_at
 from emitprint.signals.front_end import Burst, Tuning, WindowedFrontEnd
-from emitprint.signals.packets import CUT_SHORT, peaks, require_rate
+from emitprint.signals.packets import CUT_SHORT, offset_change, peaks, require_rate
 from emitprint.signals.wifi.payload import LONGEST_PACKET, read_headers, read_senders
 from emitprint.signals.wifi.preamble import (
     LEAST_MATCH,
@@ -130,6 +130,10 @@ class WifiFrontEnd(WindowedFrontEnd):
         frequency = (
             self.working.frequency if self.stream.frequency is None else self.stream.frequency + centre
         )
+        frames = self._frames(window, starts, centre)
+        if frequency != self.working.frequency:
+            change = offset_change(locks.offset * RATE, frequency, self.working.frequency)
+            frames = derotate(frames, -change / self.working.sample_rate)
         return [
             Burst(
                 int(firsts[row]),
@@ -140,7 +144,7 @@ class WifiFrontEnd(WindowedFrontEnd):
                 senders[row] if senders else None,
                 CUT_SHORT if cut_short[row] else "too weak" if locks.snr_db[row] < WEAKEST_DB else None,
             )
-            for row, iq in enumerate(self._frames(window, starts, centre))
+            for row, iq in enumerate(frames)
         ]
 
     def _frames(self, window: np.ndarray, starts: np.ndarray, centre: float) -> np.ndarray:

@@ -51,7 +51,7 @@ def read_headers(samples: np.ndarray, locks: Locks) -> Headers:
     points, weights = _demodulate(samples, locks, 3)
     bits = viterbi(_soft_bits(points[:, :1], weights, 6), terminated=True).astype(np.intp)
     valid = (bits[:, :18].sum(axis=1) % 2 == 0) & (bits[:, 4] == 0)
-    mbps = _MBPS_OF_CODE[bits[:, :4] @ [8, 4, 2, 1]] * valid
+    mbps = _MBPS_OF_CODE.take(np.dot(bits[:, :4], [8, 4, 2, 1])) * valid
     octets = bits[:, 5:17] @ (1 << np.arange(12))
     symbols = -(-(22 + 8 * octets) // np.maximum(4 * mbps, 1)) * (mbps > 0)
     # 802.11n and ac pose as 6 Mbit/s, and turn one of the next two symbols by a quarter.
@@ -100,7 +100,7 @@ def _smoother() -> np.ndarray:
 
 
 def _demodulate(samples: np.ndarray, locks: Locks, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """`count` symbols from SIGNAL on: points (n, count, 48) times their weights, and the weights (n, 1, 48)."""
+    """`count` symbols from SIGNAL on: weighted points (n, count, 48), and the weights (n, 1, 48)."""
     starts = np.rint(locks.start).astype(np.intp) + 192 - _EARLY
     rows = derotate(rows_at(samples, starts, 128 + SYMBOL * count), locks.offset)
     channel = np.zeros((len(rows), 1, 64), np.complex64)

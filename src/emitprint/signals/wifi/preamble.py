@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -55,7 +56,8 @@ def find_candidates(samples: np.ndarray, period: int = 16) -> Candidates:
     norms = np.sqrt(np.maximum(energies - power(means), energies * np.float32(1e-5)) + _TINY)
     lagged = np.vecdot(blocks[:-1], blocks[1:]) - means[:-1].conj() * means[1:]
     lagged *= 1 / (norms[:-1] * norms[1:])
-    sums = sum(lagged[first : len(lagged) - _PERIODS + 1 + first] for first in range(_PERIODS))
+    count = len(lagged) - _PERIODS + 1
+    sums = reduce(np.add, (lagged[first : first + count] for first in range(_PERIODS)))
     repetition = np.abs(sums) / _PERIODS
     fall = repetition[:-8] - repetition[8:]
     likely = np.flatnonzero((fall > 0.2) & (repetition[:-8] > 0.33))
