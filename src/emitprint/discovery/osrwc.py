@@ -21,9 +21,9 @@ def score_weights(scores: np.ndarray) -> np.ndarray:
 
 
 def device_radius(enrolled: np.ndarray) -> float:
-    """The distance at which nearly all `enrolled` vectors are dense: a stand-in for DBSCAN's fitted eps."""
+    """The DBSCAN eps at which nine in ten `enrolled` vectors are core points."""
     sample = enrolled[:: -(-len(enrolled) // MOST_CLUSTERED)]
-    return float(np.quantile(nearest_by_distance(sample, enrolled, MIN_SAMPLES)[0][:, -1], 0.95))
+    return float(np.quantile(nearest_by_distance(sample, enrolled, MIN_SAMPLES)[0][:, -1], 0.9))
 
 
 def osrwc_groups(
@@ -39,9 +39,10 @@ def osrwc_groups(
     rng = np.random.default_rng(seed)
     sample, rest = np.split(rng.permutation(len(vectors)), [MOST_CLUSTERED])
     weights = np.ones(len(sample), np.int64) if scores is None else score_weights(scores[sample])
-    # The published sizes suit a hundred bursts or more; a few dozen could never reach them.
-    originals = int(np.clip(len(sample) // 10, smallest, max(MIN_ORIGINALS, smallest)))
-    cluster_size = min(MIN_CLUSTER_SIZE, max(len(sample) // 5, originals))
+    # The usual sizes suit a buffer of hundreds; among a few dozen bursts they would merge or drop devices.
+    originals, cluster_size = (
+        max(min(usual, len(sample) // 10), smallest) for usual in (MIN_ORIGINALS, MIN_CLUSTER_SIZE)
+    )
 
     owners = np.arange(len(sample)).repeat(weights)
     labels = _cluster(_jittered(vectors[sample], owners, rng), cluster_size, radius)
@@ -61,12 +62,25 @@ def _jittered(vectors: np.ndarray, owners: np.ndarray, rng: np.random.Generator)
 
 
 def _cluster(copies: np.ndarray, cluster_size: int, radius: float) -> np.ndarray:
+    """HDBSCAN's leaves, joined wherever they meet within `radius`. Labels need not be consecutive.
+
+    Excess-of-mass selection would merge similar devices, and leaves alone would shred each one. The joining
+    is what `cluster_selection_epsilon` does, which raises a TypeError in scikit-learn 1.9 on NumPy 2.4.
+    """
     from sklearn.cluster import DBSCAN, HDBSCAN
 
-    labels = HDBSCAN(cluster_size, MIN_SAMPLES, allow_single_cluster=True, copy=True).fit_predict(copies)
-    if labels.max() != 0:
-        return labels
-    # Of a lone cluster HDBSCAN labels only the densest few points, so DBSCAN gives it its extent.
+    # In a small buffer the copies of two bursts would already make a leaf, so excess of mass must choose.
+    small = cluster_size <= 2 * WEIGHTS.max()
+    selection = {"allow_single_cluster": True} if small else {"cluster_selection_method": "leaf"}
+    leaves = HDBSCAN(cluster_size, MIN_SAMPLES, copy=True, **selection).fit_predict(copies)
     dense = DBSCAN(max(radius, 1e-6), min_samples=MIN_SAMPLES).fit_predict(copies)
-    overlap = np.bincount(dense[(labels == 0) & (dense >= 0)])
-    return np.where(dense == overlap.argmax(), 0, -1) if len(overlap) else np.full(len(copies), -1)
+    if leaves.max() < 1:  # of a lone cluster HDBSCAN labels nothing, or only the densest few points
+        sizes = np.bincount(dense[dense >= 0], minlength=1)
+        return np.where((dense == sizes.argmax()) & (sizes.max() >= cluster_size), 0, -1)
+    labels = leaves.copy()
+    for leaf in range(leaves.max() + 1):
+        overlap = np.bincount(dense[(leaves == leaf) & (dense >= 0)])
+        if len(overlap):
+            around = (dense == overlap.argmax()) & (leaves < 0)
+            labels[(leaves == leaf) | around] = leaves.max() + 1 + overlap.argmax()
+    return labels

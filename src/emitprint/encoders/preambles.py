@@ -9,17 +9,12 @@ import numpy as np
 from emitprint.encoders.handcrafted import Preamble
 from emitprint.encoders.intake import Intake
 from emitprint.io.frames import Frames
-
-USED = np.r_[-26:0, 1:27]
-SHORT, LONG = np.zeros((2, 64), np.complex64)
-SHORT[np.r_[-24:0:4, 4:25:4]] = (
-    np.sqrt(13 / 6) * (1 + 1j) * np.array([1, -1, 1, -1, -1, 1, -1, -1, 1, 1, 1, 1])
-)
-LONG[USED] = [1 if sign == "+" else -1 for sign in "++--++-+-++++++--++-+-+++++--++-+-+-----++--+-+-++++"]
+from emitprint.signals.wifi.preamble import LONG, SHORT
 
 FRAMES_COMPARED = 64
 LEAST_LIKENESS = 0.25
 UPCHIRPS = 8
+USUAL_RATES = (25e6, 20e6, 1e6)  # tried for plain arrays, whose rate is given as 1
 
 
 def recognised_preamble(intake: Intake, frames: Frames) -> Preamble | None:
@@ -27,10 +22,9 @@ def recognised_preamble(intake: Intake, frames: Frames) -> Preamble | None:
     if intake.windows > 1:
         return None
     iq = intake.cut(frames[:: -(-len(frames) // FRAMES_COMPARED)]).iq
-    candidates = [
-        *wifi_preambles(intake.sample_rate, intake.width),
-        *lora_preambles(intake.sample_rate, intake.width),
-    ]
+    rates = USUAL_RATES if intake.sample_rate == 1 else [intake.sample_rate]
+    kinds = (wifi_preambles, lora_preambles)
+    candidates = [preamble for kind in kinds for rate in rates for preamble in kind(rate, intake.width)]
     likeness = [np.median(preamble.likeness(iq)) for preamble in candidates]
     return candidates[np.argmax(likeness)] if max(likeness, default=0) >= LEAST_LIKENESS else None
 

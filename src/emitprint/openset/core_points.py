@@ -15,6 +15,7 @@ MIN_SAMPLES = (3, 5, 8, 10, 15)
 RADII = 40
 MOST_SEARCHED = 6000  # the search is quadratic, so larger enrolments are sampled evenly over their devices
 FEWEST_A_DEVICE = 20
+FEWEST_CALIBRATING = 30
 
 
 class Trial(NamedTuple):
@@ -34,9 +35,9 @@ class CorePoints:
 
     @classmethod
     def fit(
-        cls, latents: np.ndarray, labels: np.ndarray, calibrating: np.ndarray, frr: float, seed: int
+        cls, latents: np.ndarray, labels: np.ndarray, untrained: np.ndarray, frr: float, seed: int
     ) -> CorePoints:
-        """From at least two latents. The threshold is set on the rows that `calibrating` marks."""
+        """From at least two latents. `untrained` marks those that the encoder was not trained on."""
         rng = np.random.default_rng(seed)
         devices = rows_by_label(labels)
         share = max(MOST_SEARCHED // len(devices), FEWEST_A_DEVICE) if len(labels) > MOST_SEARCHED else None
@@ -51,11 +52,11 @@ class CorePoints:
         for rows in rows_by_label(labels[searched]):
             if not core[rows].any():
                 core[rows[np.argsort(sparseness[rows])[: -(-len(rows) // 2)]]] = True
-        rows, cores = np.flatnonzero(calibrating), searched[core]
-        distances, nearest = nearest_by_distance(latents[rows], latents[cores], 2)
+        cores = searched[core]
+        distances, nearest = nearest_by_distance(latents, latents[cores], 2)
         # A core point is left out of its own score, which would be 0.
-        genuine = np.where(cores[nearest[:, 0]] == rows, distances[:, -1], distances[:, 0])
-        return cls(latents[cores], budget_threshold(genuine, frr), trial)
+        genuine = np.where(cores[nearest[:, 0]] == np.arange(len(latents)), distances[:, -1], distances[:, 0])
+        return cls(latents[cores], _threshold(genuine, untrained, frr), trial)
 
     def distance(self, latents: np.ndarray) -> np.ndarray:
         return nearest_by_distance(latents, self.points)[0][:, 0]
@@ -77,6 +78,14 @@ def dbscan_trials(latents: np.ndarray, reach: np.ndarray) -> list[Trial]:
             clusters = int(np.sum(core <= radius) - np.sum(edges <= radius))
             trials.append(Trial(radius, count, clusters, float(np.mean(covered_from <= radius))))
     return trials
+
+
+def _threshold(genuine: np.ndarray, untrained: np.ndarray, frr: float) -> float:
+    """Frames that the encoder was trained on lie closer together than later ones will: the others decide."""
+    fair = genuine[untrained]
+    if len(fair) >= FEWEST_CALIBRATING:
+        return budget_threshold(fair, frr)
+    return max(budget_threshold(scores, frr) for scores in (genuine, fair) if len(scores))
 
 
 def _pairwise(latents: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ def nearest_by_cosine(
     queries: np.ndarray, references: np.ndarray, count: int = 1
 ) -> tuple[np.ndarray, np.ndarray]:
     """Distances and rows of the `count` nearest, or of all if fewer, nearest first, among unit vectors."""
-    similarity, rows = _largest_products(queries, references, count)
+    similarity, rows = largest_products(queries, references, count)
     return np.clip(1 - similarity, 0, 2), rows
 
 
@@ -30,7 +30,7 @@ def nearest_by_distance(
     # The nearest reference has the largest q.r - |r|^2 / 2, which one more column makes a plain product.
     lifted = np.column_stack([references, np.vecdot(references, references) / -2])
     ones = np.ones(len(queries), queries.dtype)
-    _, rows = _largest_products(np.column_stack([queries, ones]), lifted, count)
+    _, rows = largest_products(np.column_stack([queries, ones]), lifted, count)
     gaps = (queries - references[column] for column in rows.T)
     return np.sqrt(np.column_stack([np.vecdot(gap, gap) for gap in gaps])), rows
 
@@ -42,9 +42,10 @@ def vote(labels: np.ndarray) -> np.ndarray:
     return ordered[np.arange(len(labels)), support.argmax(axis=1)]
 
 
-def _largest_products(
+def largest_products(
     queries: np.ndarray, references: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Each query's `count` largest inner products with the references, largest first, and their rows."""
     shape = (len(queries), min(count, len(references)))
     largest, rows = np.empty(shape, np.float32), np.empty(shape, np.int64)
     size = max(BLOCK // len(references), 64)

@@ -147,7 +147,7 @@ def _warn_of_weaknesses(screening: Screening, validation_count: int, frr: float)
         log.warning("No perturbation confuses the encoder, so dpr falls back on nearest-neighbour distances")
     if 0 < frr < 1 / validation_count:
         log.warning(
-            "The threshold rests on %d held-out bursts, too few for a false-rejection rate of %g: expect %.2f",
+            "%d held-out bursts are too few to set a false-rejection rate of %g: expect about %.2f",
             validation_count,
             frr,
             1 / (validation_count + 1),

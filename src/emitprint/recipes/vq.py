@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from msgspec import Meta
 
-from emitprint.discovery.osrwc import osrwc_groups
+from emitprint.discovery.osrwc import device_radius, osrwc_groups
 from emitprint.encoders.intake import Intake
 from emitprint.encoders.model import Model
 from emitprint.encoders.preambles import recognised_preamble
@@ -25,7 +25,6 @@ from emitprint.recipes.trained import Dimensions, Epochs, TrainedRecipe, given_m
 log = logging.getLogger(__name__)
 
 SPECTROGRAM_FROM = 2048  # samples: LoRa preambles are longer, and the other signals' frames shorter
-FEWEST_CALIBRATING = 30
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,8 @@ class VqRecipe(TrainedRecipe):
     def cluster(self, unknown: Frames, enrolment: Enrolment, settings: Settings) -> np.ndarray:
         latents = self.embed(unknown)
         scores = self.cores.distance(latents) if settings.options.osrwc else None
-        return osrwc_groups(latents, scores, self.cores.trial.radius, MIN_GROUP, settings.seed)
+        radius = device_radius(self.embed(enrolment.frames))
+        return osrwc_groups(latents, scores, radius, MIN_GROUP, settings.seed)
 
     def findings(self) -> Findings:
         trial = self.cores.trial
@@ -107,10 +107,8 @@ def vq_intake(frames: Frames, options: VqOptions) -> Intake:
 
 
 def _core_points(model: Model, latents: np.ndarray, enrolment: Enrolment, settings: Settings) -> CorePoints:
-    # Frames that the encoder was trained on lie closer together than later ones will.
     untrained = ~model.acquaintance(enrolment.frames).trained
-    calibrating = untrained if untrained.sum() >= FEWEST_CALIBRATING else np.ones_like(untrained)
-    cores = CorePoints.fit(latents, enrolment.labels, calibrating, settings.frr, settings.seed)
+    cores = CorePoints.fit(latents, enrolment.labels, untrained, settings.frr, settings.seed)
     if cores.trial.clusters != enrolment.device_count:
         log.warning(
             "The nearest that DBSCAN comes to %d devices is %d clusters, so the encoder may confuse some",

@@ -47,11 +47,10 @@ class Examples:
     def shuffled(self, size: int, rng: np.random.Generator) -> Iterator[Examples]:
         """One epoch: a pass in random order, or several passes where one makes very few steps."""
         size = self._fitting(size)
-        steps = -(-len(self) // size)
-        for _ in range(-(-FEWEST_STEPS // steps)):
-            order = rng.permutation(len(self))
-            # Batch normalisation cannot train on one example, so a lone last one joins the batch before.
-            yield from (self[rows] for rows in np.split(order, range(size, len(self) - 1, size)))
+        # Batch normalisation cannot train on one example, so a lone last one joins the batch before.
+        cuts = range(size, len(self) - 1, size)
+        for _ in range(-(-FEWEST_STEPS // (len(cuts) + 1))):
+            yield from (self[rows] for rows in np.split(rng.permutation(len(self)), cuts))
 
     def grouped(self, size: int, together: int, rng: np.random.Generator) -> Iterator[Examples]:
         """One epoch of batches in which every device present has at least `together` examples."""

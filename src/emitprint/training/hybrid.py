@@ -46,12 +46,13 @@ class HybridEncoder(nn.Module):
 
     def __init__(self, size: str, dimensions: int, training: Examples) -> None:
         super().__init__()
+        self.size = size
         self.dimensions = dimensions
         self.cnn, fused = vq_cnn(size, training)
         if count := training.intake.features:
             features = training.intake.features_of(training.iq)["features"]
             self.register_buffer("mean", torch.from_numpy(features.mean(axis=0)))
-            self.register_buffer("deviation", torch.from_numpy(np.maximum(features.std(axis=0), 1e-3)))
+            self.register_buffer("deviation", torch.from_numpy(np.maximum(features.std(axis=0), 1e-6)))
             first, second = nn.Linear(count, FEATURE_WIDTH), nn.Linear(FEATURE_WIDTH, FEATURE_WIDTH)
             self.mlp = nn.Sequential(first, nn.ReLU(), second, nn.ReLU())
             fused += FEATURE_WIDTH

@@ -18,11 +18,12 @@ from emitprint.training.objective import Batch, Objective, cosine_decay, feed, i
 from emitprint.training.views import supervised_contrastive_loss, viewed
 
 VALIDATION_SHARE = 0.1
-RATE = 1e-3
+RATES = {"paper": 1e-3, "small": 4e-3}  # of the contrastive stage
 BATCH = 128
 TOGETHER = 4
 WEIGHT_DECAY = 1e-4
 PATIENCE = 20
+REFINING_PATIENCE = 5
 CLASSIFIER_EPOCHS = 20
 REFINING_SHARE = 0.3  # of the contrastive stage's epochs
 CODEWORDS = 256
@@ -40,7 +41,7 @@ class Contrast(Objective):
         self.run = run
 
     def optimisers(self) -> list[torch.optim.Optimizer]:
-        return [torch.optim.Adam(self.parameters(), RATE, weight_decay=WEIGHT_DECAY)]
+        return [torch.optim.Adam(self.parameters(), RATES[self.encoder.size], weight_decay=WEIGHT_DECAY)]
 
     def rate_factor(self, epoch: int, epochs: int, merits: Sequence[float]) -> float:
         return cosine_decay(epoch, epochs)
@@ -135,5 +136,10 @@ def pretrain(job: Job, intake: Intake, size: str, dimensions: int, epochs: int) 
         run.train("Training the classifier", probing, CLASSIFIER_EPOCHS)
 
         refinement = Refinement(encoder, lbg(latents, CODEWORDS), classifier, run)
-        run.train("Refining with the codebook", refinement, max(round(REFINING_SHARE * epochs), 1), PATIENCE)
+        run.train(
+            "Refining with the codebook",
+            refinement,
+            max(round(REFINING_SHARE * epochs), 1),
+            REFINING_PATIENCE,
+        )
         return run.model(encoder)

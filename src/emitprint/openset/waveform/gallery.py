@@ -12,12 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from emitprint.openset import grouped
-from emitprint.openset.neighbours import _largest_products
+from emitprint.openset.neighbours import largest_products
 
 CANDIDATES = 3
 _TAILS = 40.0  # Student's degrees of freedom, for the views together
-_CARRIER_TAILS = 6.0
-_CARRIER_VETO = -6.0  # the most that the carrier alone can say against a device, since crystals drift
+_CARRIER_TAILS = 20.0
+# A crystal may have wandered much further than usual, so the carrier alone never outvotes the rest.
+_WANDER = 0.2  # as a share of the spread among devices
+_WANDER_ODDS = -4.0
 _LEAST_AVERAGING = 0.03  # the share of a frame's noise that its session shares
 
 
@@ -59,7 +61,7 @@ class Gallery:
 
     def shortlist(self, points: Points) -> np.ndarray:
         precision = self.weights / (points.variance + self._leeway)
-        return _largest_products(
+        return largest_products(
             np.hstack([points.position * precision, precision]), self._lifted, CANDIDATES
         )[1]
 
@@ -68,12 +70,12 @@ class Gallery:
         # The last row of each table stands for that other device.
         means, spreads = self._tables
         rows = np.column_stack([candidates, np.full(len(candidates), -1)])
-        variance = spreads[rows] + points.variance[:, None]
-        squares = np.square(means[rows] - points.position[:, None]) / variance
-        sums, tails, exponents = self._parts
+        sums, tails, exponents, columns = self._parts
+        variance = spreads[rows] + points.variance.take(columns, axis=1)[:, None]
+        squares = np.square(means[rows] - points.position.take(columns, axis=1)[:, None]) / variance
         fit = np.log1p(_product(squares, sums) / tails) * exponents - 0.5 * _product(np.log(variance), sums)
         fit = fit[:, :-1] - fit[:, -1:]
-        return np.maximum(fit[..., 0], _CARRIER_VETO) + fit[..., 1]
+        return np.logaddexp(fit[..., 0] + _WANDER_ODDS, fit[..., 1]) + fit[..., 2]
 
     def sigmas(self, points: Points, labels: np.ndarray) -> np.ndarray:
         """How far each coordinate lies from the device that `labels` names."""
@@ -94,17 +96,20 @@ class Gallery:
 
     @cached_property
     def _tables(self) -> tuple[np.ndarray, np.ndarray]:
-        means = np.vstack([self.centres, np.zeros_like(self.between)])
-        spreads = np.vstack([self.doubt, self.between]) + self.shift
+        columns = self._parts[3]
+        means = np.vstack([self.centres, np.zeros_like(self.between)]).take(columns, axis=1)
+        spreads = (np.vstack([self.doubt, self.between]) + self.shift).take(columns, axis=1)
+        spreads[:-1, 0] += self.between[0] * _WANDER**2
         return means.astype(np.float32), spreads.astype(np.float32)
 
     @cached_property
-    def _parts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        is_carrier = np.arange(len(self.weights)) == 0
-        sums = np.column_stack([is_carrier, ~is_carrier]) * self.weights[:, None]
-        tails = np.array([_CARRIER_TAILS, _TAILS])
+    def _parts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Three likelihoods are taken: of a wandering carrier, of a steady one, and of the views."""
+        columns = np.append(0, np.arange(len(self.weights)))
+        sums = np.eye(3)[np.minimum(np.arange(len(columns)), 2)] * self.weights[columns, None]
+        tails = np.array([_CARRIER_TAILS, _CARRIER_TAILS, _TAILS])
         exponents = (tails + sums.sum(axis=0)) / -2
-        return sums.astype(np.float32), tails.astype(np.float32), exponents.astype(np.float32)
+        return sums.astype(np.float32), tails.astype(np.float32), exponents.astype(np.float32), columns
 
 
 def _product(stack: np.ndarray, matrix: np.ndarray) -> np.ndarray:
