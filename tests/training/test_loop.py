@@ -144,6 +144,18 @@ def test_an_interrupted_run_resumes_to_the_very_same_model(tmp_path, spec, stops
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("spec", ["dpr:encoder=tiny,epochs=3", "vq:epochs=2"])
+def test_the_mixed_precision_path_trains_and_resumes(tmp_path, monkeypatch, spec):
+    """On the CPU, which has the same autocasting and loss scaling."""
+    single = trained(spec).embed(FRAMES)
+    scaler = torch.GradScaler
+    monkeypatch.setattr(torch, "GradScaler", lambda device, enabled: scaler(device, init_scale=64))
+    with pytest.raises(KeyboardInterrupt):
+        trained(spec, Watcher(1), checkpoint=tmp_path / "progress")
+    mixed = trained(spec, checkpoint=tmp_path / "progress").embed(FRAMES)
+    assert 0 < np.linalg.norm(mixed - single) < 0.2 * np.linalg.norm(single)
+
+
 SHORT = "dpr:encoder=tiny,epochs=2"
 
 

@@ -18,6 +18,7 @@ from emitprint.signals.front_end import Tuning
 Transform = Literal["iq", "spectrogram"]
 
 WIDEST = 16384
+SAMPLES_A_BATCH = 1 << 16  # few enough to stay in the processor's cache
 BURST_WINDOW = 256
 BURST_WINDOWS = 16
 WEAKEST_WINDOW = 0.25  # of the strongest one's energy; below it lie the lead-in and the gaps between pulses
@@ -52,8 +53,8 @@ class Intake:
     @classmethod
     def suiting(cls, frames: Frames, transform: Transform = "iq") -> Intake:
         """Whole frames where they are aligned preambles, and windows where they are long, loose bursts."""
-        typical = int(np.median(frames.length))
-        uneven = np.ptp(frames.length) > 0 or typical > WIDEST
+        short, typical, long = np.quantile(frames.length, [0.1, 0.5, 0.9]).astype(int).tolist()
+        uneven = short < long or typical > WIDEST
         loose = frames.signal == "burst" or (frames.signal is None and uneven)
         if loose and typical > 2 * BURST_WINDOW:
             return cls(frames.sample_rate, frames.signal, BURST_WINDOW, BURST_WINDOWS, transform)
@@ -73,6 +74,11 @@ class Intake:
         energy = np.take_along_axis(energy, ranked, axis=1)
         rows, ranks = np.nonzero(energy >= WEAKEST_WINDOW * energy[:, :1])
         return Windows(unit_power(pieces[rows, ranked[rows, ranks]]), rows)
+
+    def batches(self, windows: int) -> list[slice]:
+        """How to divide so many windows among runs of a network."""
+        size = max(SAMPLES_A_BATCH // self.width, 1)
+        return [slice(first, first + size) for first in range(0, windows, size)]
 
     def inputs(self, iq: np.ndarray) -> dict[str, np.ndarray]:
         """What the network is fed for the windows `iq`, by the name of each input."""

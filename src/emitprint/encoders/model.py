@@ -26,7 +26,6 @@ LARGEST_MODEL = 512 << 20  # bytes; the largest built-in network takes 50 MB
 CARD, GRAPH, ARRAYS = "card.json", "encoder.onnx", "arrays.safetensors"
 EMBEDDING = "embedding"
 SEEN = "seen"
-SAMPLES_A_RUN = 1 << 14  # small enough for a layer's activations to stay in the processor's cache
 SAMPLES_A_CUT = 1 << 21
 
 
@@ -183,10 +182,5 @@ def _start(graph: bytes, intake: Intake) -> Any:
 
 
 def _run(session: Any, intake: Intake, windows: np.ndarray, names: Sequence[str]) -> list[np.ndarray]:
-    inputs = intake.inputs(windows)
-    size = max(SAMPLES_A_RUN // intake.width, 1)
-    parts = [
-        session.run(names, {name: values[first : first + size] for name, values in inputs.items()})
-        for first in range(0, len(windows), size)
-    ]
+    parts = [session.run(names, intake.inputs(windows[rows])) for rows in intake.batches(len(windows))]
     return [np.concatenate(output) for output in zip(*parts, strict=True)]

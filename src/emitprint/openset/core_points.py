@@ -70,10 +70,8 @@ def dbscan_trials(latents: np.ndarray, reach: np.ndarray) -> list[Trial]:
     """
     counts = [count for count in MIN_SAMPLES if count <= len(latents)] or [len(latents)]
     cores = np.ascontiguousarray(reach[:, np.subtract(counts, 1)].T)
-    distances = _pairwise(latents)
     trials = []
-    for count, core in zip(counts, cores, strict=True):
-        edges, covered_from = _spanning_tree(distances, core)
+    for count, core, edges, covered_from in zip(counts, cores, *_spanning_trees(latents, cores), strict=True):
         for radius in np.geomspace(max(np.median(core), 1e-6), max(3 * core.max(), 1e-6), RADII).tolist():
             clusters = int(np.sum(core <= radius) - np.sum(edges <= radius))
             trials.append(Trial(radius, count, clusters, float(np.mean(covered_from <= radius))))
@@ -88,25 +86,24 @@ def _threshold(genuine: np.ndarray, untrained: np.ndarray, frr: float) -> float:
     return max(budget_threshold(scores, frr) for scores in (genuine, fair) if len(scores))
 
 
-def _pairwise(latents: np.ndarray) -> np.ndarray:
+def _spanning_trees(latents: np.ndarray, cores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Prim's algorithm for each row of core distances at once.
+
+    Returns each tree's edge lengths, and the radius from which each point is not noise.
+    """
     centred = latents - latents.mean(axis=0)
-    squares = np.vecdot(centred, centred)
-    distances = centred @ (-2 * centred.T)
-    distances += squares
-    distances += squares[:, None]
-    np.fill_diagonal(distances, 0)
-    return np.sqrt(np.maximum(distances, 0, out=distances), out=distances)
-
-
-def _spanning_tree(distances: np.ndarray, core: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Prim's algorithm: the tree's edge lengths, and the radius from which each point is not noise."""
-    joining, edges, covered_from = np.full((3, len(core)), np.inf, np.float32)
-    outside = core.copy()  # infinite once a point is in the tree
-    point = 0
-    for step in range(len(core)):
-        outside[point] = joining[point] = np.inf
-        covered_from[point] = np.maximum(distances[point], core).min()
-        np.minimum(joining, np.maximum(np.maximum(distances[point], core[point]), outside), out=joining)
-        point = int(joining.argmin())
-        edges[step] = joining[point]
+    squares, columns = np.vecdot(centred, centred), np.ascontiguousarray(-2 * centred.T)
+    joining, edges, covered_from = np.full((3, *cores.shape), np.inf, np.float32)
+    outside = cores.copy()  # infinite once a point is in the tree
+    trees, points = np.arange(len(cores)), np.zeros(len(cores), np.int64)
+    for step in range(len(latents)):
+        distances = np.sqrt(np.maximum(centred[points] @ columns + squares + squares[points, None], 0))
+        distances[trees, points] = 0
+        outside[trees, points] = joining[trees, points] = np.inf
+        covered_from[trees, points] = np.maximum(distances, cores).min(axis=1)
+        np.minimum(
+            joining, np.maximum(np.maximum(distances, outside), cores[trees, points, None]), out=joining
+        )
+        points = joining.argmin(axis=1)
+        edges[:, step] = joining[trees, points]
     return edges, covered_from

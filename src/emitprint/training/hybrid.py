@@ -50,7 +50,8 @@ class HybridEncoder(nn.Module):
         self.dimensions = dimensions
         self.cnn, fused = vq_cnn(size, training)
         if count := training.intake.features:
-            features = training.intake.features_of(training.iq)["features"]
+            parts = (training.iq[rows] for rows in training.intake.batches(len(training)))
+            features = np.concatenate([training.intake.features_of(iq)["features"] for iq in parts])
             self.register_buffer("mean", torch.from_numpy(features.mean(axis=0)))
             self.register_buffer("deviation", torch.from_numpy(np.maximum(features.std(axis=0), 1e-6)))
             first, second = nn.Linear(count, FEATURE_WIDTH), nn.Linear(FEATURE_WIDTH, FEATURE_WIDTH)

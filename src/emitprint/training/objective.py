@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from emitprint.training.examples import Examples
 
 INPUTS = ("samples", "features")
-SAMPLES_A_PASS = 1 << 16
 
 Batch = Mapping[str, Tensor]
 
@@ -67,7 +66,6 @@ def tensors(arrays: Mapping[str, np.ndarray], module: nn.Module) -> dict[str, Te
 def infer(network: nn.Module, examples: Examples) -> dict[str, Tensor]:
     """Every output of `network` in evaluation mode, and the `labels`, on the network's device."""
     network.eval()
-    size = max(SAMPLES_A_PASS // examples.intake.width, 1)
-    batches = (tensors(examples[row : row + size].batch(), network) for row in range(0, len(examples), size))
+    batches = (tensors(examples[rows].batch(), network) for rows in examples.intake.batches(len(examples)))
     parts = [feed(network, batch) | {"labels": batch["labels"]} for batch in batches]
     return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
