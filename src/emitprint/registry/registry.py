@@ -33,7 +33,7 @@ from emitprint.registry.enrolling import FitReport, Method
 from emitprint.registry.history import Change
 from emitprint.registry.intake import batches_for, gather, reading_for
 from emitprint.registry.roster import Roster, tidy_name
-from emitprint.registry.sightings import Sighting
+from emitprint.registry.sightings import Activity, Judged, Sighting
 
 ResultT = TypeVar("ResultT")
 
@@ -67,7 +67,7 @@ class Registry:
 
     def reading(self, signal: str | None = None) -> Reading:
         """The signal and tuning that input is brought to."""
-        return reading_for(self._judge()[0], signal)
+        return reading_for(self.judge()[0], signal)
 
     def enroll(
         self,
@@ -119,7 +119,7 @@ class Registry:
     ) -> Iterator[Verdicts]:
         """Like `identify`, a batch at a time, so that memory does not grow with the input."""
         check_fusion(fuse)
-        for batch in batches_for(inputs, self._judge()[0], signal, fuse):
+        for batch in batches_for(inputs, self.judge()[0], signal, fuse):
             yield self._identify(batch, fuse, remember, explain)
 
     def evaluate(
@@ -127,7 +127,7 @@ class Registry:
     ) -> Evaluation:
         """Score labelled input, where labels that are not enrolled are the strangers. Changes nothing."""
         check_fusion(fuse)
-        roster = self._judge()[0]
+        roster = self.judge()[0]
         batches = batches_for(inputs, roster, signal, fuse, labelled=True)
         verdicts = self._joined([self._identify(batch, fuse, False, False) for batch in batches])
         verdicts = verdicts[is_set(verdicts.bursts.device)]
@@ -148,7 +148,7 @@ class Registry:
 
     def calibrate(self, inputs: Inputs | Frames, receiver: str) -> enrolling.Calibration:
         """Learn a receiver's offset from bursts of enrolled devices, to correct bursts that name it."""
-        frames = gather(inputs, self._judge()[0], None, labelled=False)[1]
+        frames = gather(inputs, self.judge()[0], None, labelled=False)[1]
         return self._on_present(lambda draft: enrolling.calibrate(draft, frames, receiver))
 
     def confirm(self, *devices: str) -> None:
@@ -229,6 +229,13 @@ class Registry:
                 connection, history.present(connection).roster, limit, device, since, alerts
             )
 
+    def activity(self, since: float, step: float) -> list[Activity]:
+        """The sightings from the Unix time `since`, counted for each device in steps of `step` seconds."""
+        if not self._database.exists():
+            return []
+        with self._database.reading() as connection:
+            return sightings.activity(connection, history.present(connection).roster, since, step)
+
     def history(self) -> list[Change]:
         """The changes that `undo` can take back, oldest first."""
         if not self._database.exists():
@@ -236,19 +243,8 @@ class Registry:
         with self._database.reading() as connection:
             return history.changes(connection)[1:]
 
-    def _identify(self, batch: Frames, fuse: str | None, remember: bool, explain: bool) -> Verdicts:
-        roster, judge = self._judge()
-        frames, scores = judge.scores(batch, fuse)
-        verdicts = judge.verdicts(frames, scores, explain)
-        if remember:
-            with self._database.writing() as connection:
-                sightings.remember(connection, roster, frames, scores, verdicts)
-        return verdicts
-
-    def _joined(self, parts: Sequence[Verdicts]) -> Verdicts:
-        return Verdicts.join(parts or [self._identify(Frames.of_rows([], 0), None, False, False)])
-
-    def _judge(self) -> tuple[Roster, Judge]:
+    def judge(self) -> tuple[Roster, Judge]:
+        """The present roster and its fitted recipe, which give verdicts without touching the file."""
         if cached := self._cached:
             with self._database.reading() as connection:
                 if history.present_id(connection) == cached[0]:
@@ -261,6 +257,23 @@ class Registry:
         self._require_devices()
         self._cached = cached = self._on_present(load)
         return cached[1:]
+
+    def remember(self, batches: Iterable[Judged]) -> None:
+        """Log what a `judge` has decided and keep the unknown bursts, in one transaction."""
+        with self._database.writing() as connection:
+            for batch in batches:
+                sightings.remember(connection, *batch)
+
+    def _identify(self, batch: Frames, fuse: str | None, remember: bool, explain: bool) -> Verdicts:
+        roster, judge = self.judge()
+        frames, scores = judge.scores(batch, fuse)
+        verdicts = judge.verdicts(frames, scores, explain)
+        if remember:
+            self.remember([Judged(roster, frames, scores, verdicts)])
+        return verdicts
+
+    def _joined(self, parts: Sequence[Verdicts]) -> Verdicts:
+        return Verdicts.join(parts or [self._identify(Frames.of_rows([], 0), None, False, False)])
 
     def _require_devices(self) -> None:
         if not self.roster.devices:

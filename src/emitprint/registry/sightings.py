@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import sqlite3
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from emitprint.io.frames import Frames
+from emitprint.judging.addresses import SPOOF
 from emitprint.judging.verdicts import KNOWN, UNCONFIRMED, UNKNOWN, Verdicts
 from emitprint.openset.scores import Scores
 from emitprint.registry import frame_store
@@ -35,6 +38,23 @@ class Sighting:
     source: str | None
     index: int
     snr_db: float | None
+
+
+@dataclass(frozen=True)
+class Activity:
+    start: float  # Unix time
+    device: str | None  # None for unknown bursts
+    bursts: int
+    spoofs: int
+
+
+class Judged(NamedTuple):
+    """A batch with all that is remembered of it."""
+
+    roster: Roster
+    frames: Frames
+    scores: Scores
+    verdicts: Verdicts
 
 
 def remember(
@@ -75,7 +95,7 @@ def read(
     connection: sqlite3.Connection, roster: Roster, limit: int, device: str | None, since: float, alerts: bool
 ) -> list[Sighting]:
     """The latest sightings, newest first."""
-    names = {key: roster.devices[label].name for key, label in roster.labels_by_key().items()}
+    names = _names_by_key(roster)
     conditions = ["seen >= ?", *(["alert NOT NULL"] if alerts else [])]
     if device is not None:
         wanted = roster.find(device)
@@ -93,6 +113,21 @@ def read(
     ]
 
 
+def activity(connection: sqlite3.Connection, roster: Roster, since: float, step: float) -> list[Activity]:
+    names = _names_by_key(roster)
+    rows = connection.execute(
+        """SELECT cast((seen - ?1) / ?2 AS INTEGER), CASE verdict WHEN ?3 THEN NULL ELSE nearest END,
+        count(*), count(CASE alert WHEN ?4 THEN 1 END) FROM sightings WHERE seen >= ?1 GROUP BY 1, 2""",
+        (since, step, UNKNOWN, SPOOF),
+    )
+    bursts: Counter[tuple[int, str | None]] = Counter()
+    spoofs: Counter[tuple[int, str | None]] = Counter()
+    for number, key, heard, suspect in rows:
+        bursts[number, names.get(key)] += heard
+        spoofs[number, names.get(key)] += suspect
+    return [Activity(since + cell[0] * step, cell[1], bursts[cell], spoofs[cell]) for cell in bursts]
+
+
 def tally(connection: sqlite3.Connection) -> list[tuple[int, int, float]]:
     """For each device key, how often and when last it was accepted."""
     return connection.execute(
@@ -107,6 +142,10 @@ def erase(connection: sqlite3.Connection, keys: Sequence[int], traces: Held) -> 
     connection.executemany("DELETE FROM sightings WHERE digest = ?", zip(map(_shortened, traces.digests)))
     frame_store.keep(connection, traces, Role.REMOVED)
     frame_store.trim_recent(connection, keys, 0)
+
+
+def _names_by_key(roster: Roster) -> dict[int, str]:
+    return {key: roster.devices[label].name for key, label in roster.labels_by_key().items()}
 
 
 def _shortened(digest: bytes) -> int:

@@ -1,0 +1,104 @@
+"""Stranger and spoof events from a stream of verdicts, in which some genuine bursts are always rejected.
+
+Each address, or each device where bursts carry none, has a CUSUM of the log-likelihood ratio between "an
+intruder sends much of this" and "only its owner does". The bar rises with the subject's traffic, so a
+talkative device raises no more false alarms in an hour than a quiet one.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import OrderedDict
+from dataclasses import dataclass
+
+from emitprint.judging import addresses
+from emitprint.judging.verdicts import UNKNOWN, UNUSABLE, Verdict, Verdicts
+from emitprint.monitor.events import SPOOF, STRANGER, Event, Throttle
+from emitprint.registry.roster import Roster
+
+REPEAT_SECONDS = 600.0
+MOST_A_MINUTE = 10
+MOST_SUBJECTS = 10_000
+
+_TRAFFIC_SECONDS = 3600.0
+_FALSE_ALARMS_AN_HOUR = (
+    0.01  # a subject, at most, while its owner is rejected independently at the rate below
+)
+_FRR_ALLOWANCE = 2.0  # a budget is met on average, not by every device on every day
+_INTRUDED_RATE = 0.6
+
+
+@dataclass(slots=True)
+class _Subject:
+    seen: float
+    traffic: float = 0.0  # bursts in about the last hour
+    evidence: float = 0.0
+    suspects: int = 0  # since the evidence began to gather, or since the last event
+    told: float = -math.inf
+
+    def weigh(self, weight: float, now: float) -> bool:
+        """Add one burst, and say whether the evidence is enough."""
+        self.traffic = 1 + self.traffic * math.exp((self.seen - now) / _TRAFFIC_SECONDS)
+        bar = math.log(max(self.traffic, 2) / _FALSE_ALARMS_AN_HOUR)
+        # Capped, so that suspicion ends soon after its cause.
+        self.seen, self.evidence = now, min(max(self.evidence + weight, 0), bar)
+        self.suspects = (self.suspects + (weight > 0)) if self.evidence else 0
+        return weight > 0 and self.evidence >= bar
+
+
+class Alarms:
+    def __init__(self) -> None:
+        self._subjects: OrderedDict[tuple[str | None, str | None], _Subject] = OrderedDict()
+        self._throttle = Throttle(MOST_A_MINUTE)
+
+    def raised_by(self, verdicts: Verdicts, roster: Roster, now: float) -> list[Event]:
+        """`now` is in seconds on any steady clock."""
+        usual = min(max(_FRR_ALLOWANCE * roster.frr, 0.02), _INTRUDED_RATE / 2)
+        against = math.log(_INTRUDED_RATE / usual)
+        in_favour = math.log((1 - _INTRUDED_RATE) / (1 - usual))
+        events = []
+        for verdict, receiver in zip(verdicts, verdicts.bursts.receiver, strict=True):
+            if verdict.verdict == UNUSABLE:
+                continue
+            owner = _trusted_owner(verdict.claimed, roster)
+            weight = against if verdict.verdict == UNKNOWN else in_favour
+            if verdict.alert == addresses.SPOOF and verdict.device:
+                weight = 2 * against  # genuine bursts pass as another device far more rarely than they fail
+            subject = self._subject((verdict.claimed, None if verdict.claimed else verdict.nearest), now)
+            is_due = subject.weigh(weight, now) and now - subject.told >= REPEAT_SECONDS
+            if is_due and self._throttle.allows(SPOOF if owner else STRANGER, now):
+                events.append(_event(verdict, owner, receiver, subject.suspects))
+                subject.told, subject.suspects = now, 0
+        return events
+
+    def _subject(self, key: tuple[str | None, str | None], now: float) -> _Subject:
+        subject = self._subjects[key] = self._subjects.pop(key, None) or _Subject(now)
+        if len(self._subjects) > MOST_SUBJECTS:
+            self._subjects.popitem(last=False)
+        return subject
+
+
+def _trusted_owner(address: str | None, roster: Roster) -> str | None:
+    """An unconfirmed device is known from too few bursts for its rejections to prove an imitation."""
+    owners = (roster.devices[label] for label in roster.owners.get(address or "", ()))
+    return next((device.name for device in owners if device.confirmed), None)
+
+
+def _event(verdict: Verdict, owner: str | None, receiver: str | None, count: int) -> Event:
+    if owner:
+        cause = (
+            f"with the address of {owner} ({verdict.claimed}) came from {verdict.device or 'other hardware'}"
+        )
+    elif verdict.claimed:
+        cause = f"from an unknown transmitter with the address {verdict.claimed}"
+    else:
+        cause = f"from an unknown transmitter, nearest to {verdict.nearest}"
+    return Event(
+        SPOOF if owner else STRANGER,
+        f"{count:,} bursts {cause}",
+        source=verdict.source,
+        receiver=receiver,
+        device=owner or verdict.nearest,
+        claimed=verdict.claimed,
+        count=count,
+    )

@@ -1,0 +1,200 @@
+"""One live source through the same front end and judge as a file."""
+
+from __future__ import annotations
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+
+from emitprint.errors import UsageError
+from emitprint.inputs import Reading
+from emitprint.io.frames import Frames
+from emitprint.io.live import Patience, SourceEvent, open_live
+from emitprint.io.sources import Block, Overrides
+from emitprint.monitor.backlog import BACKLOG_SECONDS, Backlog
+from emitprint.monitor.events import DROPPED, OUTAGE, RECOVERED, Event, Throttle
+from emitprint.monitor.keeper import Keeper
+from emitprint.monitor.monitor import Monitor
+from emitprint.registry.intake import reading_for
+from emitprint.registry.sightings import Judged
+from emitprint.signals import DEFAULT_SIGNAL, cutting, find_front_end
+from emitprint.units import parse_hertz
+
+log = logging.getLogger(__name__)
+
+SYNC_SECONDS = 0.25
+MOST_OUTAGES_A_MINUTE = 5
+
+
+@dataclass(frozen=True)
+class WatchStatus:
+    source: str
+    state: str  # receiving, outage, waiting (for a first enrolment), ended or failed
+    sample_rate: float
+    frequency: float | None
+    seconds: float  # of signal, through the front end or dropped
+    bursts: int
+    backlog_seconds: float
+    dropped_blocks: int
+    dropped_seconds: float
+
+
+class Watch:
+    """Connects at once. `run` reads until the source ends, `duration` seconds of signal pass, or `stop`."""
+
+    def __init__(
+        self,
+        monitor: Monitor,
+        source: str,
+        *,
+        rate: float | str | None = None,
+        freq: float | str | None = None,
+        format: str | None = None,
+        gain: float | None = None,
+        signal: str | None = None,
+        receiver: str | None = None,
+        duration: float | None = None,
+        patience: Patience | None = None,
+        backlog: float = BACKLOG_SECONDS,
+    ) -> None:
+        if duration is not None and not 0 < duration < 1e12:
+            raise UsageError(f"the duration must be a positive number of seconds, not {duration:g}")
+        self._monitor, self._signal, self._receiver = monitor, signal, receiver
+        self._keeper = Keeper(monitor.registry)
+        find_front_end(reading_for(monitor.registry.roster, signal).signal or DEFAULT_SIGNAL)
+        sample_rate, frequency = (None if hertz is None else parse_hertz(hertz) for hertz in (rate, freq))
+        overrides = Overrides(sample_rate, frequency, format)
+        self._source = open_live(source, overrides, gain, self._on_source_event, patience)
+        self._last_sample = duration and math.ceil(round(duration * self._source.sample_rate, 3))
+        # A pipe does not say whether a radio or a file feeds it, so its writer always waits.
+        self._backlog = Backlog(self._source.sample_rate, patient=source == "-", seconds=backlog)
+        self._newest = Block(np.empty(0, np.complex64), 0, frequency=self._source.frequency)
+        self._bursts, self._latest_timestamp = 0, 0.0
+        self._ending: str | None = None
+        self._link = SourceEvent("recovered", source, "", 0)
+        self._told_link, self._told_drops = RECOVERED, 0
+        self._outages, self._drops = Throttle(MOST_OUTAGES_A_MINUTE), Throttle(1)
+        self._telling = threading.Lock()
+
+    def run(self) -> WatchStatus:
+        """Returns once every sample received has had its verdict, and every verdict is stored."""
+        is_over, ending = threading.Event(), "failed"
+        try:
+            with ThreadPoolExecutor(2, "watch") as threads:
+                reader = threads.submit(
+                    self._backlog.fill, self._source.blocks(stop=self._last_sample or None)
+                )
+                threads.submit(self._tend, is_over)
+                try:
+                    self._identify_all()
+                finally:
+                    self.stop()
+                    self._backlog.close()
+                    is_over.set()
+            reader.result()
+            ending = "ended"
+        finally:
+            self._ending = ending
+            self._note(self._keeper.store())
+        self._tell_of_drops(is_last=True)
+        if self._keeper.unstored_bursts:
+            log.warning("%d verdicts could not be stored in the registry", self._keeper.unstored_bursts)
+        return self.status()
+
+    def stop(self) -> None:
+        """From any thread or a signal handler."""
+        self._source.stop()
+
+    def status(self) -> WatchStatus:
+        rate, newest = self._source.sample_rate, self._newest
+        state = OUTAGE if self._link.kind == OUTAGE else "receiving" if self._keeper.present else "waiting"
+        return WatchStatus(
+            self._source.source,
+            self._ending or state,
+            rate,
+            newest.frequency,
+            seconds=(newest.start + len(newest.samples)) / rate,
+            bursts=self._bursts,
+            backlog_seconds=self._backlog.held / rate,
+            dropped_blocks=self._backlog.dropped_blocks,
+            dropped_seconds=self._backlog.dropped_samples / rate,
+        )
+
+    def _identify_all(self) -> None:
+        for reading, blocks in groupby(self._blocks(), lambda _: self._reading()):
+            if reading:
+                signal = reading.signal or DEFAULT_SIGNAL
+                for frames in cutting.cut(self._source, signal, reading.working, blocks):
+                    self._identify(frames, reading)
+
+    def _blocks(self) -> Iterator[Block]:
+        for block in self._backlog:
+            self._newest = block
+            yield block
+
+    def _reading(self) -> Reading | None:
+        present = self._keeper.present
+        return reading_for(present[0], self._signal) if present else None
+
+    def _identify(self, frames: Frames, reading: Reading) -> None:
+        present = self._keeper.present
+        if not present or present[0].working != reading.working:
+            return  # the enrolment that these were cut for has been taken back
+        roster, judge = present
+        frames, scores = judge.scores(self._placed(frames))
+        verdicts = judge.verdicts(frames, scores)
+        self._bursts += len(frames)
+        self._keeper.add(Judged(roster, frames, scores, verdicts))
+        self._monitor.observe(verdicts, roster)
+
+    def _placed(self, frames: Frames) -> Frames:
+        """Times count back from the newest block, since a radio's clock strays by seconds in a week."""
+        behind = (self._newest.start - frames.start) / self._source.sample_rate
+        arrival = (self._newest.timestamp or time.time()) - behind
+        timestamp = np.maximum.accumulate(np.maximum(arrival, self._latest_timestamp))
+        self._latest_timestamp = timestamp[-1]
+        index = self._bursts + np.arange(len(frames))
+        return frames.with_columns(timestamp=timestamp, index=index, receiver=self._receiver)
+
+    def _tend(self, is_over: threading.Event) -> None:
+        while not is_over.wait(SYNC_SECONDS):
+            self._note(self._keeper.sync())
+            self._tell_of_link()
+            self._tell_of_drops()
+
+    def _note(self, stored: list[Judged]) -> None:
+        for batch in stored:
+            self._monitor.note_stored(batch.verdicts)
+
+    def _on_source_event(self, event: SourceEvent) -> None:
+        self._link = event
+        self._tell_of_link()
+
+    def _tell_of_link(self) -> None:
+        """A source that flaps is reported less often, but its last state always is."""
+        with self._telling:
+            link = self._link
+            if link.kind != self._told_link and (
+                link.kind == RECOVERED or self._outages.allows(OUTAGE, time.monotonic())
+            ):
+                self._told_link = link.kind
+                self._monitor.tell(Event(link.kind, link.detail, link.timestamp, link.source, self._receiver))
+
+    def _tell_of_drops(self, is_last: bool = False) -> None:
+        status = self.status()
+        count = status.dropped_blocks - self._told_drops
+        if count and (is_last or self._drops.allows(DROPPED, time.monotonic())):
+            self._told_drops += count
+            message = (
+                f"cannot keep up: {count:,} blocks dropped, {status.dropped_seconds:.1f} s of signal so far"
+            )
+            self._monitor.tell(
+                Event(DROPPED, message, source=status.source, receiver=self._receiver, count=count)
+            )
