@@ -29,6 +29,7 @@ class Excerpter:
         self.size = multiple * ratio.numerator  # stream samples read for a row, from `margin` before it
         new_size = multiple * ratio.denominator
         self._bins = np.fft.ifftshift(np.arange(new_size) - new_size // 2)
+        self._cycles = (self._bins / self.size).astype(np.float32)
         opening = np.clip((closed - np.abs(self._bins) * rate / self.size) / (closed - flat), 0, 1)
         gain = np.sin(np.pi / 2 * opening) ** 2 * math.sqrt(new_size / self.size)
         self._response = gain.astype(np.float32) * phasors(self._bins * self.margin / self.size)
@@ -44,7 +45,7 @@ class Excerpter:
         spectra = fft(rows_at(samples, whole - self.margin, self.size)).take(source, axis=1, mode="wrap")
         spectra *= self._response * ((-self.size <= 2 * source) & (2 * source < self.size))
         if np.abs(fractions := starts - whole).max(initial=0) > 1e-6:
-            spectra *= phasors(fractions[:, None] / self.size * self._bins)
+            spectra *= phasors(np.outer(fractions.astype(np.float32), self._cycles))
         rows = ifft(spectra)[:, : self.count]
         if centre:
             # Finish the shift that whole bins began, keeping one phase reference for all rows.

@@ -12,12 +12,14 @@ CUT_SHORT = "cut short"
 _TINY = 1e-30
 
 
-def require_rate(name: str, rate: float, least: float) -> None:
-    if rate < least:
-        raise UsageError(
-            f"{name} needs a sample rate of {format_hertz(least, 'S/s')} or more, "
-            f"not {format_hertz(rate, 'S/s')}"
+def require_rate(name: str, rate: float, least: float, most: float = 500e6) -> None:
+    if not least <= rate <= most:
+        bound = (
+            f"{format_hertz(least, 'S/s')} or more"
+            if rate < least
+            else f"{format_hertz(most, 'S/s')} or less"
         )
+        raise UsageError(f"{name} needs a sample rate of {bound}, not {format_hertz(rate, 'S/s')}")
 
 
 def background(samples: np.ndarray) -> tuple[np.complex64, float]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import OrderedDict
 from collections.abc import Sequence
 
@@ -42,7 +43,7 @@ class Aircraft:
         return next((other for other, sure in repairs if sure and other in rivals), None)
 
     def _is_recent(self, address: int | None, time: float) -> bool:
-        return address in self._heard and time - self._heard[address] <= MEMORY_SECONDS
+        return address is not None and time - self._heard.get(address, -math.inf) <= MEMORY_SECONDS
 
 
 def _reading(message: bytes) -> tuple[int | None, bool]:

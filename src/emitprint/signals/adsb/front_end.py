@@ -8,14 +8,22 @@ import numpy as np
 
 from emitprint.errors import UsageError
 from emitprint.signals.adsb.addresses import FORMATS, Aircraft
-from emitprint.signals.adsb.pulses import CHIP_RATE, PREAMBLE_CHIPS, Replies, find_preambles, read_replies
+from emitprint.signals.adsb.carrier import FRAME_LEAD, steadied
+from emitprint.signals.adsb.pulses import (
+    CHIP_RATE,
+    LONG_CHIPS,
+    PREAMBLE_CHIPS,
+    Replies,
+    find_preambles,
+    read_replies,
+)
 from emitprint.signals.excerpts import Excerpter
 from emitprint.signals.front_end import Burst, Tuning, WindowedFrontEnd
 from emitprint.signals.packets import CUT_SHORT, background, require_rate, snr_db
 from emitprint.units import format_hertz
 
 CARRIER = 1090e6
-FRAME_LEAD, FRAME_SECONDS = 1e-6, 9e-6
+FRAME_SECONDS = FRAME_LEAD + PREAMBLE_CHIPS / CHIP_RATE
 HIGHEST_WORKING_RATE = 20e6
 SEARCH_RATE = 4e6  # the search needs a whole number of samples to a chip
 LEAST_ROOM = 0.5e6  # from the carrier to the edge of the recorded band
@@ -37,6 +45,7 @@ class AdsbFrontEnd(WindowedFrontEnd):
             )
         self._search_rate = rate if rate in (CHIP_RATE, SEARCH_RATE) else SEARCH_RATE
         self._narrow = Excerpter(rate, SEARCH_RATE, 960, 1.5e6, 2e6) if rate != self._search_rate else None
+        self._replies = Excerpter(self._search_rate, SEARCH_RATE, 2 * LONG_CHIPS, 1.5e6, 2e6)
         width = round(FRAME_SECONDS * working.sample_rate)
         self._frames = Excerpter(rate, working.sample_rate, width, np.inf, np.inf)
         self._aircraft = Aircraft()
@@ -55,17 +64,23 @@ class AdsbFrontEnd(WindowedFrontEnd):
         self._windows += 1
         offset, noise = background(window)
         window = window - offset
-        envelope = np.abs(self._narrow.whole(window, self._centre) if self._narrow else window)
-        step, chip = rate / self._search_rate, self._search_rate / CHIP_RATE
-        starts = find_preambles(envelope, chip, noise / max(step, 1), int((last + self.separation) / step))
+        band = self._narrow.whole(window, self._centre) if self._narrow else window
+        step, chip = rate / self._search_rate, round(self._search_rate / CHIP_RATE)
+        starts = find_preambles(
+            np.abs(band), chip, noise / max(step, 1), int((last + self.separation) / step)
+        )
         if not len(starts):
             return []
-        replies = read_replies(envelope, chip, starts)
-        starts = replies.start * step
+        # Two samples in the middle of each chip. An envelope taken at 2 MS/s cannot be interpolated.
+        wholes = self._replies(band, starts + chip / 4, 0.0 if self._narrow else self._centre)
+        envelopes = np.abs(wholes)
+        replies = read_replies((envelopes[:, ::2] + envelopes[:, 1::2]) / 2)
+        starts = (starts + replies.lateness * chip) * step
         spans = np.rint((PREAMBLE_CHIPS + 2 * replies.bits) * chip * step).astype(int)
         claims = self._claims(replies, starts, spans, time)
         rows = [row for row in claims if first <= max(round(starts[row]), 0) < last]
         frames = self._frames(window, starts[rows] - FRAME_LEAD * rate, self._centre)
+        frames = steadied(frames, self.working.sample_rate, wholes[rows], SEARCH_RATE)
         snr = snr_db(replies.level**2, noise)
         return [
             Burst(

@@ -14,50 +14,56 @@ PULSES = [0, 2, 7, 9]
 GAPS = [4, 5, 11, 12, 13, 14]  # no pulse spills into these, wherever the samples fall
 SHORT_BITS, LONG_BITS = 56, 112
 LONG_CHIPS = PREAMBLE_CHIPS + 2 * LONG_BITS
+_PREAMBLE = np.isin(np.arange(PREAMBLE_CHIPS), PULSES).astype(np.float32)
 
 
 @dataclass(frozen=True)
 class Replies:
-    start: np.ndarray  # of the first pulse, in samples of the envelope
+    lateness: np.ndarray  # chips by which the reply lies later than its row
     belief: np.ndarray  # (replies, LONG_BITS): positive for a 1, and larger when surer
-    chips: np.ndarray  # (replies, LONG_CHIPS): 1 where a pulse was sent
     bits: np.ndarray  # SHORT_BITS or LONG_BITS
     fit: np.ndarray  # correlation of the envelope with the pulses as read
     level: np.ndarray  # a pulse's amplitude
 
 
-def find_preambles(envelope: np.ndarray, chip: float, noise: float, last: int) -> np.ndarray:
-    """The places before `last` where four pulses stand above the gaps between them and the noise."""
-    width = round(chip)
-    count = min(last, len(envelope) - round(PREAMBLE_CHIPS * chip) - width)
+def find_preambles(envelope: np.ndarray, chip: int, noise: float, last: int) -> np.ndarray:
+    """The places before `last` where four pulses stand above the gaps between them and the noise.
+
+    `chip` is in samples, and a place is a fractional sample: the first pulse's leading edge.
+    """
+    count = min(last, len(envelope) - (2 * PREAMBLE_CHIPS + 1) * chip)
     if count <= 0:
         return np.empty(0)
-    smooth = envelope[: len(envelope) - width + 1]
-    for lag in range(1, width):
+    smooth = envelope[: len(envelope) - chip + 1]
+    for lag in range(1, chip):
         smooth = smooth + envelope[lag:][: len(smooth)]
-    a, b, c, d = (smooth[round(pulse * chip) :][:count] for pulse in PULSES)
+    a, b, c, d = (smooth[pulse * chip :][:count] for pulse in PULSES)
     strength = a + b
     strength += c
     strength += d
-    places = np.flatnonzero(strength > 4 * width * noise**0.5 * (0.9 + 0.85 * width**-0.5))
-    pulses, gaps = (smooth[places + np.rint(chip * np.c_[at]).astype(int)] for at in (PULSES, GAPS))
+    places = np.flatnonzero(strength > 4 * chip * noise**0.5 * (0.9 + 0.85 * chip**-0.5))
+    pulses, gaps = (smooth[places + chip * np.c_[at]] for at in (PULSES, GAPS))
     level = strength[places] / 4
     shaped = (
         (level > 1.8 * gaps.mean(axis=0)) & (level > gaps.max(axis=0)) & (pulses.min(axis=0) > 0.4 * level)
     )
-    places = places[shaped]
-    # A sample stands for the stretch from half a sample before it.
-    return places[peaks(level[shaped], places, width)] + (width - 1 - chip) / 2
-
-
-def read_replies(envelope: np.ndarray, chip: float, start: np.ndarray) -> Replies:
-    """Time and demodulate what follows each preamble. `chip` is in samples."""
-    preamble = np.zeros((len(start), PREAMBLE_CHIPS), np.float32)
-    preamble[:, PULSES] = 1
+    places, level, floor = places[shaped], level[shaped], gaps.mean(axis=0)[shaped]
+    # Parts of a reply look like a preamble too, but no bits follow them or their gaps are not quiet.
+    following = smooth[places + chip * np.c_[PREAMBLE_CHIPS : 2 * PREAMBLE_CHIPS]].mean(axis=0)
+    followed = following > np.maximum(0.35 * level, 1.5 * floor)
+    places, level = places[followed], level[followed]
+    start = places[peaks(level, places, chip)].astype(float)
     for _ in range(2):
-        heights = _heights(envelope, chip, start, PREAMBLE_CHIPS)
-        start = start + chip * _lateness(heights[:, :-1], preamble[:, :-1])
-    heights = _heights(envelope, chip, start, LONG_CHIPS)
+        between = start[:, None] + chip * np.arange(PREAMBLE_CHIPS)
+        before = np.floor(between).astype(int)
+        lower, upper = smooth.take(before, mode="clip"), smooth.take(before + 1, mode="clip")
+        start += chip * _lateness(lower + (between - before) * (upper - lower), _PREAMBLE[None])
+    return start - 0.5  # a sample stands for the stretch from half a sample before it
+
+
+def read_replies(heights: np.ndarray) -> Replies:
+    """Demodulate rows of LONG_CHIPS amplitudes, one for each chip from the preamble on."""
+    preamble = np.tile(_PREAMBLE, (len(heights), 1))
     floor = heights[:, GAPS].mean(axis=1)
     spill = heights[:, [1, 8]].mean(axis=1) / 2 + heights[:, [3, 6, 10]].mean(axis=1) - 1.5 * floor
     halves = heights[:, PREAMBLE_CHIPS:]
@@ -66,27 +72,15 @@ def read_replies(envelope: np.ndarray, chip: float, start: np.ndarray) -> Replie
     bits = np.where(ones[:, 0], LONG_BITS, SHORT_BITS)
     within = np.arange(LONG_CHIPS) < PREAMBLE_CHIPS + 2 * bits[:, None]
     chips = np.hstack([preamble, np.stack([ones, ~ones], axis=2).reshape(len(ones), -1)]) * within
-    heights *= within
-    start = start + chip * _lateness(heights, chips)
-    pattern = (chips - (chips.sum(axis=1) / within.sum(axis=1))[:, None]) * within
-    variation = np.vecdot(heights, heights) - heights.sum(axis=1) ** 2 / within.sum(axis=1)
-    fit = np.vecdot(heights, pattern) / np.sqrt(np.maximum(variation * np.vecdot(pattern, pattern), 1e-60))
+    heights = heights * within
+    count, lit, total = PREAMBLE_CHIPS + 2 * bits, len(PULSES) + bits, heights.sum(axis=1, dtype=float)
+    variations = (np.vecdot(heights, heights) - total**2 / count) * (lit - lit**2 / count)
+    fit = (np.vecdot(heights, chips) - total * lit / count) / np.sqrt(np.maximum(variations, 1e-60))
     # Noise that resembles a preamble just before a real reply would borrow that reply's pulses.
     fit *= heights[:, PULSES].mean(axis=1) > 0.6 * _mean(heights, chips)
-    pairs = (chips[:, 1:] * chips[:, :-1]).astype(bool)  # only two pulses in a row reach the full height
+    pairs = chips[:, 1:] * chips[:, :-1]  # only two pulses in a row reach the full height
     level = np.maximum(_mean(heights[:, 1:], pairs), _mean(heights, chips))
-    return Replies(start, belief, chips, bits, fit, level)
-
-
-def _heights(envelope: np.ndarray, chip: float, start: np.ndarray, count: int) -> np.ndarray:
-    """The envelope's mean over each of `count` chips from each start."""
-    origin = np.floor(start + 0.5)
-    stretch = envelope.take(origin.astype(int)[:, None] + np.arange(int(count * chip) + 2), mode="clip")
-    edges = np.float32(start + 0.5 - origin)[:, None] + np.arange(count + 1, dtype=np.float32) * chip
-    whole = np.floor(edges)
-    index = whole.astype(int) + np.arange(len(start))[:, None] * stretch.shape[1]
-    areas = stretch.cumsum(axis=1).take(index) - (1 - (edges - whole)) * stretch.take(index)
-    return np.diff(areas) / np.float32(chip)
+    return Replies(_lateness(heights, chips), belief, bits, fit, level)
 
 
 def _lateness(heights: np.ndarray, chips: np.ndarray) -> np.ndarray:
@@ -101,7 +95,7 @@ def _lateness(heights: np.ndarray, chips: np.ndarray) -> np.ndarray:
 
 
 def _mean(values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    return (values * chosen).sum(axis=1) / np.maximum(chosen.sum(axis=1), 1)
+    return np.vecdot(values, chosen) / np.maximum(chosen.sum(axis=1), 1)
 
 
 def _untangle(evidence: np.ndarray, spill: np.ndarray) -> np.ndarray:

@@ -83,13 +83,14 @@ def demodulate(rows: np.ndarray, offset: np.ndarray) -> tuple[np.ndarray, np.nda
 
     The first follows the carrier's phase and needs less signal; the second bears a wrong modulation index.
     """
-    steady = rows * phasors(-offset[:, None] / RATE * np.arange(rows.shape[1]))
+    steady = rows * phasors(np.outer(-offset / RATE, np.arange(rows.shape[1])).astype(np.float32))
     padded = np.pad(steady, ((0, 0), (1, 1)))
     edges = steady[:, ::2] + np.float32(0.65) * (padded[:, :-2:2] + padded[:, 2::2])
     # With a quarter turn a symbol taken out, each edge is 0 or half a turn from the carrier.
     edges_on_axis = edges * phasors(-np.arange(edges.shape[1]) / 4)
     squares = sliding_window_view(np.pad(edges_on_axis**2, ((0, 0), (5, 5))), edges.shape[1], axis=1)
-    carrier = np.unwrap(np.angle(squares.sum(axis=1))) / (4 * np.pi)
+    doubled = np.angle(squares.sum(axis=1)) / (2 * np.pi)
+    carrier = (doubled - np.rint(np.diff(doubled, prepend=doubled[:, :1])).cumsum(axis=1)) / 2
     sides = (edges_on_axis * phasors(-carrier)).real > 0
     plain = steady[:, ::2]
     return sides[:, 1:] == sides[:, :-1], (plain[:, 1:] * plain[:, :-1].conj()).imag > 0

@@ -14,6 +14,7 @@ import numpy as np
 from emitprint.signals.dsp import shift
 from emitprint.signals.excerpts import Excerpter
 from emitprint.signals.front_end import Burst, FrontEnd, Tuning
+from emitprint.signals.lora.dc import DcRemover
 from emitprint.signals.lora.receiver import SEARCH_SYMBOLS, Lock, Receiver
 from emitprint.signals.lora.scanner import Scanner, Sighting
 from emitprint.signals.lora.settings import RASTER, LoraOptions, Mode
@@ -21,6 +22,7 @@ from emitprint.signals.packets import CUT_SHORT, offset_change, require_rate, ru
 
 FRAME_SECONDS = 8.192e-3
 FRAME_CHIRPS = 8
+HIGHEST_RATE = 64e6
 HIGHEST_WORKING_RATE = 1e6
 TICK_SECONDS = 32.768e-3  # all work is done at these intervals, so that it does not depend on the pushes
 LOOK_BACK = 8  # symbols by which a preamble may precede its first sighting
@@ -75,12 +77,15 @@ class LoraFrontEnd(FrontEnd):
     def __init__(self, stream: Tuning, working: Tuning, options: LoraOptions) -> None:
         super().__init__(stream, working, options)
         rate, lower_rate = stream.sample_rate, min(stream.sample_rate, working.sample_rate)
-        require_rate("this LoRa signal", lower_rate, min(mode.bandwidth for mode in options.modes()))
+        for given in (rate, working.sample_rate):
+            require_rate(
+                "this LoRa signal", given, min(mode.bandwidth for mode in options.modes()), HIGHEST_RATE
+            )
         self._scanners = [Scanner(mode, rate) for mode in options.modes() if mode.bandwidth <= lower_rate]
         self._tick = math.ceil(TICK_SECONDS * rate - 1e-6)
-        self._slowest = max(scanner.mode.seconds for scanner in self._scanners) * rate
         self._buffer = np.empty(0, np.complex64)  # holds the stream's samples from `_origin` to `_pushed`
         self._origin = self._pushed = self._done = 0
+        self._dc = DcRemover()
         self._preambles: list[_Preamble] = []
         self._packets: list[_Packet] = []
 
@@ -103,20 +108,21 @@ class LoraFrontEnd(FrontEnd):
 
     def _hold(self, samples: np.ndarray) -> None:
         if self._pushed - self._origin + len(samples) > len(self._buffer):
-            needed = [scanner.searched for scanner in self._scanners]
+            needed = [scanner.searched - LOOK_BACK * scanner.symbol for scanner in self._scanners]
             needed += [preamble.earliest for preamble in self._preambles]
-            origin = max(int(min(needed) - (LOOK_BACK + 1) * self._slowest) - self._tick, self._origin)
+            origin = max(int(min(needed)) - 2 * self._tick, self._origin)
             kept = self._buffer[origin - self._origin : self._pushed - self._origin]
-            if len(self._buffer) < 2 * (len(kept) + len(samples)):
-                self._buffer = np.empty(3 * (len(kept) + len(samples)), np.complex64)
+            if len(self._buffer) < 1.25 * len(kept) + len(samples):
+                self._buffer = np.empty(2 * len(kept) + len(samples), np.complex64)
             self._buffer[: len(kept)] = kept
             self._origin = origin
         self._buffer[self._pushed - self._origin :][: len(samples)] = samples
         self._pushed += len(samples)
 
     def _advance(self, until: int, final: bool) -> None:
-        self._done = until
         samples = self._buffer[: until - self._origin]
+        self._dc.remove(samples[self._done - self._origin :])
+        self._done = until
         for scanner in self._scanners:
             for sighting in scanner.scan(samples, self._origin):
                 self._note(scanner, sighting)
@@ -124,13 +130,12 @@ class LoraFrontEnd(FrontEnd):
             if not packet.ended:
                 self._follow(samples, packet, final)
         for preamble in list(self._preambles):
-            symbol = preamble.scanner.mode.seconds * self.stream.sample_rate
-            if final or preamble.latest.place + SEARCH_SYMBOLS * symbol <= until:
+            if final or preamble.latest.place + SEARCH_SYMBOLS * preamble.scanner.symbol <= until:
                 self._preambles.remove(preamble)
                 self._lock(samples, preamble, final)
 
     def _note(self, scanner: Scanner, sighting: Sighting) -> None:
-        symbol = scanner.mode.seconds * self.stream.sample_rate
+        symbol = scanner.symbol
         for preamble in self._preambles:
             recent = sighting.place - preamble.latest.place <= LOOK_BACK * symbol
             if (
@@ -176,8 +181,10 @@ class LoraFrontEnd(FrontEnd):
     def _frame(self, samples: np.ndarray, mode: Mode, lock: Lock) -> tuple[np.ndarray, float | None]:
         """The opening chirps with their carrier offset, and the channel that this is counted from."""
         tuned, rate = self.stream.frequency, self.working.sample_rate
-        channel = None if tuned is None else self.options.nominal(tuned + lock.centre)
-        offset = math.remainder(lock.centre, RASTER) if channel is None else tuned + lock.centre - channel
+        channel, offset = None, math.remainder(lock.centre, RASTER)
+        if tuned is not None:
+            channel = self.options.nominal(tuned + lock.centre)
+            offset = tuned + lock.centre - channel
         offset += float(offset_change(offset, channel, self.working.frequency))
         width = round(FRAME_SECONDS * rate)
         cutter = _excerpter(self.stream.sample_rate, rate, width, 0.75 * mode.bandwidth, mode.bandwidth)

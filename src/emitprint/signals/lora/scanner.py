@@ -31,7 +31,7 @@ class Sighting:
 class Scanner:
     def __init__(self, mode: Mode, rate: float) -> None:
         self.mode, self._rate = mode, rate
-        symbol = mode.seconds * rate
+        self.symbol = symbol = mode.seconds * rate
         # Every other symbol is enough, except for the slowest, where waiting would hold up all other packets.
         self._stride = symbol * (1 if mode.seconds > 0.02 else 2)
         self._undo = mode.upchirp(np.arange(round(symbol)) / symbol - 0.5).conj()
@@ -82,7 +82,7 @@ class Scanner:
         ranked = np.sort(heights.sum(axis=1), axis=0)
         steady = ranked[0] > 0.25 * ranked[1]
         summed = heights.sum(axis=0)[:, steady]
-        stronger = np.where(summed[0] > summed[1], *bins[:, steady])
+        stronger = np.where(summed[0] > summed[1], bins[0, steady], bins[1, steady])
         tones = ((stronger / self._size + 0.5) % 1 - 0.5) * self._rate
         sightings: list[Sighting] = []
         for strength, tone in sorted(zip(summed.max(axis=0).tolist(), tones.tolist(), strict=True))[::-1]:
