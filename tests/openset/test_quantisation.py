@@ -56,6 +56,13 @@ def test_a_device_may_own_distant_codewords():
     assert np.array_equal(Codebook.fit(points, modes % 3, None, 0).label(later), later_modes % 3)
 
 
+def test_devices_crowded_into_a_small_region_keep_their_codewords():
+    (points, labels), (later, _) = (latents(range(6), 30, seed, spread=0.15) for seed in (1, 2))
+    codebook = Codebook.fit(1 + points / 100, labels, None, 0)
+    assert len(codebook.labels) >= 30
+    assert np.mean(codebook.label(1 + later / 100) == labels) > 0.95
+
+
 def test_every_device_gets_a_codeword_however_few_were_asked_for():
     assert set(Codebook.fit(*latents(range(5), 10, seed=1), 2, 0).labels) == set(range(5))
 

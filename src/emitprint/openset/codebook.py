@@ -30,7 +30,10 @@ class Codebook:
         """Without a `size`, the power of two that gives each device at least four codewords."""
         devices = rows_by_label(labels)
         start = lbg(latents, size or 1 << (CODEWORDS_A_DEVICE * len(devices) - 1).bit_length())
-        codewords, owners = _train(start, latents, labels, np.random.default_rng(seed))
+        centre, unit = latents.mean(axis=0), _training_unit(latents, start)
+        rng = np.random.default_rng(seed)
+        trained, owners = _train((start - centre) / unit, (latents - centre) / unit, labels, rng)
+        codewords = trained * unit + centre
         used = np.unique(_quantise(latents, codewords)[1])
         bare = np.setdiff1d(labels, owners[used])
         means = [latents[devices[label]].mean(axis=0) for label in bare]
@@ -77,6 +80,12 @@ def _lloyd(latents: np.ndarray, codewords: np.ndarray) -> None:
         if distortion >= (1 - LLOYD_TOLERANCE) * previous:
             return
         previous = distortion
+
+
+def _training_unit(latents: np.ndarray, codewords: np.ndarray) -> float:
+    """About a cell's width. In larger units, cross-entropy drags codewords right out of narrow cells."""
+    distortion = np.mean(_quantise(latents, codewords)[0] ** 2)
+    return 3 * float(np.sqrt(max(distortion, 1e-3 * latents.var(axis=0).sum(), 1e-12)))
 
 
 def _train(
