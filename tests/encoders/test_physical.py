@@ -94,6 +94,13 @@ def test_tones_over_half_the_rate_apart_keep_their_centre():
     assert table["deviation (Hz)"] == pytest.approx(80e3, abs=300)
 
 
+@pytest.mark.parametrize("sensor", [Sensor(), TYRE])
+def test_a_dc_offset_near_the_signals_level_is_removed(sensor):
+    frames = sensor.frames(3, snr_db=15)
+    offset = feature_table(replace(frames, iq=frames.iq + np.complex64(0.5 + 0.5j)))
+    assert offset["carrier (Hz)"] == pytest.approx(feature_table(frames)["carrier (Hz)"], abs=60)
+
+
 def test_clipping_hides_the_amplitude_features():
     assert "rise time (us)" in feature_table(Sensor().frames(2, gain=0.8))
     assert not {"rise time (us)", "droop (%)"} & feature_table(Sensor().frames(2, gain=1.5)).keys()

@@ -22,12 +22,17 @@ def test_quantiles_and_sums_equal_numpys_for_each_group(seed, share):
 
 def test_combinations_of_text_and_numbers_are_numbered():
     names = np.array(["b", None, "b", "b"], object)
-    assert grouped.numbered(names, np.array([7, 7, 2, 7])).tolist() == [2, 0, 1, 2]
+    assert grouped.numbered(names, np.array([7, 7, 2, 7])).tolist() == [1, 2, 0, 1]
 
 
 def test_groups_split_at_wide_gaps_and_missing_values_join_the_median():
     groups, values = np.array([0, 0, 0, 0, 0, 1]), np.array([9, 1, 2.5, np.nan, 1.6, 9])
     assert grouped.split_at_gaps(groups, values, 1.0).tolist() == [1, 0, 0, 0, 0, 2]
+
+
+def test_weighted_means_pass_over_missing_values():
+    values, weights = np.array([[1.0], [4], [np.nan], [np.nan]]), np.array([[2.0], [1], [5], [1]])
+    np.testing.assert_array_equal(grouped.means(values, weights, np.array([0, 0, 0, 1])), [[2], [np.nan]])
 
 
 def test_the_earliest_of_the_heaviest_rows_wins():

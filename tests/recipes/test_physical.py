@@ -115,10 +115,20 @@ def test_a_device_may_have_several_states():
     ]
 
 
+def test_a_rarer_kind_of_message_on_the_same_carrier_is_kept():
+    status = Sensor(code="ppm", chip_rate=3000)
+    recipe = fit([Frames.join([Sensor().frames(9), status.frames(2), status.moved(40e3).frames(2)])])
+    assert recipe.findings().set_aside == [11, 12]
+
+
 def test_findings_name_the_telling_feature_and_the_twins():
     findings = fit([Sensor(carrier).frames(5) for carrier in (-40e3, 30e3, 30.5e3)]).findings()
     assert next(iter(findings.separation)) == "carrier"
     assert findings.confusable == [(1, 2)]
+
+
+def test_separation_compares_units_of_one_make(site):
+    assert site[0].findings().separation["keying rate"] < 1
 
 
 def test_what_cannot_be_measured_is_unscoreable(site):

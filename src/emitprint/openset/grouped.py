@@ -9,9 +9,16 @@ def numbered(*keys: np.ndarray) -> np.ndarray:
     """A group number for each distinct combination of the keys."""
     groups = np.zeros(len(keys[0]), np.int64)
     for key in keys:
-        codes = np.unique(key.astype(str) if key.dtype == object else key, return_inverse=True)[1]
+        codes = (
+            _in_order_of_appearance(key) if key.dtype == object else np.unique(key, return_inverse=True)[1]
+        )
         groups = np.unique(groups * (codes.max(initial=0) + 1) + codes, return_inverse=True)[1]
     return groups
+
+
+def _in_order_of_appearance(names: np.ndarray) -> np.ndarray:
+    numbers: dict[object, int] = {}
+    return np.array([numbers.setdefault(name, len(numbers)) for name in names.tolist()], np.int64)
 
 
 def first_rows(groups: np.ndarray) -> np.ndarray:
@@ -22,6 +29,13 @@ def sums(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
     """(count, columns) totals of (rows, columns)."""
     present = np.where(np.isnan(values), 0, values)
     return np.stack([np.bincount(groups, column, count) for column in present.T], axis=1)
+
+
+def means(values: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """(groups, columns) weighted means of (rows, columns); NaN for a group with no value."""
+    count = int(groups.max()) + 1
+    with np.errstate(invalid="ignore"):
+        return sums(weights * values, groups, count) / sums(weights * np.isfinite(values), groups, count)
 
 
 def quantiles(values: np.ndarray, groups: np.ndarray, count: int, share: float = 0.5) -> np.ndarray:

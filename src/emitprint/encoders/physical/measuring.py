@@ -17,6 +17,7 @@ _SHORTEST_BURST = 32
 _FEWEST_PULSES = 3
 _SHAPED_PULSE = 24  # samples; a shorter pulse is all edge
 _EDGE_SECONDS = 4e-6
+_LEAD_SECONDS = 0.3e-3
 
 Estimates = dict[str, Estimate]
 
@@ -26,7 +27,7 @@ def measure_burst(samples: np.ndarray, rate: float) -> tuple[Modulation, Estimat
     peak = float(np.abs(samples.view(np.float32)).max(initial=0))
     if len(samples) < _SHORTEST_BURST or not 1e-30 < peak < math.inf:
         return Modulation.NONE, {}
-    samples = samples * np.float32(1 / peak)
+    samples = _without_dc(samples * np.float32(1 / peak), rate)
     clean = keying.denoised(samples)
     on = keying.pulses(np.abs(clean))
     if not len(on.starts):
@@ -40,6 +41,18 @@ def measure_burst(samples: np.ndarray, rate: float) -> tuple[Modulation, Estimat
     if len(active) < _SHORTEST_BURST:
         return Modulation.NONE, {}
     return Modulation.OTHER, unkeyed_features(active, rate)
+
+
+def _without_dc(samples: np.ndarray, rate: float) -> np.ndarray:
+    """Remove the receiver's DC offset, if the row begins with a quiet stretch that shows one."""
+    lead = samples[: max(min(int(_LEAD_SECONDS * rate), len(samples) // 16), 1)]
+    offset = lead.sum() / len(lead)
+    steady, power = abs(offset) ** 2, np.vdot(lead, lead).real / len(lead)
+    if steady < (power - steady) * max(16 / len(lead), 0.25):
+        return samples
+    # Were the stretch a tone near 0 Hz, nothing later would be much louder.
+    loud = np.quantile(np.abs(samples[:: len(samples) // 512 | 1]), 0.97)
+    return samples - offset if loud**2 > 2.5 * power else samples
 
 
 def _on_off_keyed(samples: np.ndarray, on: Runs, rate: float) -> Estimates:

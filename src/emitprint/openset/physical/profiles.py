@@ -6,13 +6,14 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from emitprint.encoders.physical.features import BIASED, CARRIER, FEATURES, KEYING_RATE, Modulation
+from emitprint.encoders.physical.features import BIASED, CARRIER, DRIFTS, FEATURES, KEYING_RATE, Modulation
 from emitprint.encoders.physical.table import Measurements
 from emitprint.openset import grouped
 
 _PRIOR_FREEDOM = 1  # how many occasions the prior on a make's scatter is worth
 _MAKE_FREEDOM = 4  # and the make's scatter, for one of its units
 _SPREAD_DOUBT = 0.7  # the standard deviation of the log of a make's spread about its prior
+# The spreads that are weighed against the data, as multiples of the prior.
 _LADDER = np.exp(np.arange(-2, 2.01, 0.25) * 1.5 * _SPREAD_DOUBT)
 _LADDER_ODDS = np.exp(-0.5 * (np.log(_LADDER) / _SPREAD_DOUBT) ** 2)
 
@@ -29,6 +30,9 @@ class Summaries:
     occasions: np.ndarray  # independent looks at the feature
     jitter: np.ndarray  # the part of `scatter` that shows among the bursts of one occasion
     repeats: np.ndarray  # the degrees of freedom behind `jitter`
+
+    def __getitem__(self, groups: np.ndarray) -> Summaries:
+        return Summaries(*(getattr(self, field.name)[groups] for field in fields(self)))
 
     def joined(self, other: Summaries) -> Summaries:
         names = (field.name for field in fields(self))
@@ -86,20 +90,26 @@ def summarise(
     scatter = observed * looks / np.maximum(looks - 1, 0.5) - grouped.sums(weights * noise, groups, count)
     shared = np.where(BIASED, weights, np.square(weights))
     doubt = grouped.sums(shared * noise, groups, count)
+    jitter = _jitter(offsets, noise, weights, together, cells, groups)
     repeats = grouped.sums(measured, groups, count) - looks
+    centre, scatter = median + shift, np.maximum(scatter, 0)
+    return Summaries(labels[first], bursts.modulation[first], centre, doubt, scatter, looks, jitter, repeats)
+
+
+def _jitter(
+    offsets: np.ndarray,
+    noise: np.ndarray,
+    weights: np.ndarray,
+    together: np.ndarray,
+    cells: np.ndarray,
+    groups: np.ndarray,
+) -> np.ndarray:
+    """Each group's variance about the means of its occasions, which are `cells` of `together` bursts."""
     with np.errstate(invalid="ignore", divide="ignore"):
-        usual_then = grouped.sums(weights * offsets, cells, len(together)) / grouped.sums(
-            weights, cells, len(together)
-        )
-        excess = np.square(offsets - usual_then[cells]) * (together / (together - 1))[cells] - noise
-        excess[together[cells] == 1] = np.nan
-        jitter = grouped.sums(weights * excess, groups, count) / grouped.sums(
-            weights + 0 * excess, groups, count
-        )
-    scatter, jitter = np.maximum(scatter, 0), np.fmax(jitter, 0)
-    return Summaries(
-        labels[first], bursts.modulation[first], median + shift, doubt, scatter, looks, jitter, repeats
-    )
+        apart = offsets - grouped.means(offsets, weights, cells)[cells]
+        excess = np.square(apart) * (together / (together - 1))[cells] - noise
+    excess[together[cells] == 1] = np.nan
+    return np.fmax(grouped.means(excess, weights, groups), 0)
 
 
 def profiles_of(seen: Summaries) -> Profiles:
@@ -123,10 +133,8 @@ def profiles_of(seen: Summaries) -> Profiles:
 def _shrunk(variance: np.ndarray, freedom: np.ndarray, make: np.ndarray, prior: np.ndarray) -> np.ndarray:
     """Draw each unit's variance towards its make's, and that towards the prior, as far as data is scarce."""
     count = int(make.max()) + 1
-    squares, total = (
-        grouped.sums(freedom * variance, make, count)[make],
-        grouped.sums(freedom, make, count)[make],
-    )
+    squares = grouped.sums(freedom * variance, make, count)[make]
+    total = grouped.sums(freedom, make, count)[make]
     of_make = (squares + _PRIOR_FREEDOM * prior) / (total + _PRIOR_FREEDOM)
     return (freedom * variance + _MAKE_FREEDOM * of_make) / (freedom + _MAKE_FREEDOM)
 
@@ -148,10 +156,8 @@ def _make_priors(
     reach = 6 * grouped.quantiles(np.abs(offsets), members, count)[members]
     offsets = np.clip(offsets, -reach, reach)
     sizes = np.maximum(grouped.sums(np.isfinite(centres), members, count), 1)
-    squares = (
-        grouped.sums(np.square(offsets), members, count)
-        - np.square(grouped.sums(offsets, members, count)) / sizes
-    )
+    offsets -= (grouped.sums(offsets, members, count) / sizes)[members]
+    squares = grouped.sums(np.square(offsets), members, count)
     is_ook = seen.modulation[grouped.first_rows(make), None] == Modulation.OOK
 
     spread, drift = np.empty_like(typical), np.empty_like(typical)
@@ -165,11 +171,11 @@ def _make_priors(
         fit = np.log(odds) - ((sizes[own_column] - 1) * np.log(variance) + squares[own_column] / variance) / 2
         belief = np.exp(fit - fit.max(axis=1, keepdims=True))
         belief /= belief.sum(axis=1, keepdims=True)
-        # Tight trimming shows a good part, but does not stop it drifting: only half of it counts.
+        # Units that lie closer together than usual drift less too, but only by the square root.
         shares = np.hstack([source.drift / np.sqrt(_LADDER) for source in sources])
         drift[:, column] = (belief * rungs) @ shares
-        spread[:, column] = np.maximum(
-            np.exp((belief * np.log(rungs)).sum(axis=1)), 4 * feature.drifts * drift[:, column]
-        )
+        spread[:, column] = np.exp((belief * np.log(rungs)).sum(axis=1))
+    # While the kind of oscillator is in doubt, drift follows the loose kind, and the spread must keep up.
+    spread = np.maximum(spread, 4 * DRIFTS * drift)
     proven = np.minimum(np.sqrt(np.maximum(squares / (sizes + 1) - noise, 0)), spread)
     return spread[make], proven[make], drift[make]

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from emitprint.encoders.physical.features import FEATURES, Modulation
+from emitprint.encoders.physical.features import CARRIER, FEATURES, Modulation
 from emitprint.encoders.physical.table import Measurements
 from emitprint.openset import grouped
 from emitprint.openset.physical.matching import compare, likely_profiles
-from emitprint.openset.physical.profiles import Profiles
+from emitprint.openset.physical.profiles import Profiles, makes
 
 _OTHER_MODULATION_SIGMAS = 100.0  # it has no scale, and outranks any drift
 
@@ -38,14 +38,23 @@ def deviations(
 
 
 def separation(profiles: Profiles) -> dict[str, float]:
-    """Each feature's spread between devices over the variation allowed within one, largest first."""
-    main = grouped.heaviest(profiles.seen.occasions.max(axis=1), profiles.seen.labels)
-    ratios = {}
-    for feature, centre, scale in zip(
-        FEATURES, profiles.seen.centre[main].T, profiles.scale[main].T, strict=True
-    ):
-        if (present := np.isfinite(centre)).sum() > 1:
-            ratios[feature.name] = float(centre[present].std(ddof=1) / np.median(scale[present]))
+    """Each feature's spread between devices over the variation allowed within one, largest first.
+
+    Only units of one make are compared, if any make has several: other designs differ in everything.
+    """
+    main = grouped.heaviest(profiles.seen.occasions[:, CARRIER], profiles.seen.labels)
+    make = makes(profiles.seen.as_bursts()[main])
+    if make.max() + 1 == len(main):
+        make[:] = 0
+    centre, count = profiles.seen.centre[main], int(make.max()) + 1
+    units = grouped.sums(np.isfinite(centre), make, count)
+    offsets = centre - (grouped.sums(centre, make, count) / np.maximum(units, 1))[make]
+    sigmas = offsets / grouped.quantiles(profiles.scale[main], make, count)[make]
+    squares, freedom = np.nansum(np.square(sigmas), axis=0), np.maximum(units - 1, 0).sum(axis=0)
+    ratios = {
+        FEATURES[column].name: math.sqrt(squares[column] / freedom[column])
+        for column in np.flatnonzero(freedom)
+    }
     return dict(sorted(ratios.items(), key=lambda item: -item[1]))
 
 

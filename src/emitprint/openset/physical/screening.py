@@ -9,7 +9,7 @@ from emitprint.encoders.physical.table import Measurements
 from emitprint.io.frames import Frames, is_set
 from emitprint.openset import grouped
 from emitprint.openset.physical.matching import compare, match
-from emitprint.openset.physical.profiles import makes, profiles_of, summarise
+from emitprint.openset.physical.profiles import Summaries, makes, profiles_of, summarise
 
 _OCCASION_SECONDS = 20.0
 _GAP_IN_DRIFTS = 6.0
@@ -51,9 +51,13 @@ def _backed_states(bursts: Measurements, labels: np.ndarray, occasions: np.ndarr
     same_design = designs[first] == designs[first][main]
     lasting = (np.bincount(heard) >= 3) & (np.bincount(states) >= 5)
     backed = np.where(same_design, (share >= 0.4) | lasting, share >= 0.7)
+    # Another kind of message on the main state's carrier is the same transmitter's.
+    seen = summarise(bursts, states, occasions, labels)
+    carrier = seen.centre[:, CARRIER]
+    backed |= (share >= 0.2) & (np.abs(carrier - carrier[main]) < 2 * profiles_of(seen).scale[main, CARRIER])
     is_main = main == np.arange(len(main))
     kept = (share == 1) | (backed & (support >= 2))
-    kept &= is_main | ~_heard_elsewhere(bursts, states, labels, occasions, is_main)
+    kept &= is_main | ~_heard_elsewhere(seen, is_main)
     return _renumbered(np.where(kept[states], states, -1))
 
 
@@ -71,15 +75,9 @@ def _split_oscillators(
     return grouped.split_at_gaps(designs, bursts.values[:, CARRIER], widest[:, CARRIER])
 
 
-def _heard_elsewhere(
-    bursts: Measurements, states: np.ndarray, labels: np.ndarray, occasions: np.ndarray, is_main: np.ndarray
-) -> np.ndarray:
+def _heard_elsewhere(seen: Summaries, is_main: np.ndarray) -> np.ndarray:
     """Which states are another device's main one: that device was on the air too, or a file was misplaced."""
-    seen = summarise(bursts, states, occasions, labels)
-    rows = is_main[states]
-    mains = profiles_of(
-        summarise(bursts[rows], grouped.numbered(states[rows]), occasions[rows], labels[rows])
-    )
+    mains = profiles_of(seen[is_main])
     nearest, score = match(seen.as_bursts()[~is_main], mains)
     elsewhere = np.zeros(len(is_main), bool)
     elsewhere[~is_main] = (score < _SAME_DEVICE_SCORE) & (mains.seen.labels[nearest] != seen.labels[~is_main])
