@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Meta
 
 from emitprint.discovery.anchored_means import FREE, Clusters, anchored_means, gcd_count, opengcd_count
-from emitprint.encoders.intake import Intake
+from emitprint.encoders.intake import Transform
 from emitprint.encoders.model import Model
 from emitprint.io.frames import Frames
 from emitprint.openset.comparators.centres import class_means
@@ -21,7 +21,6 @@ from emitprint.progress import track
 from emitprint.recipes.comparators.comparator import Comparator, OnEmbedding
 from emitprint.recipes.recipe import Enrolment, Findings, Needs, Settings
 from emitprint.recipes.trained import Dimensions, Epochs, given_model, training_job
-from emitprint.recipes.vq import SPECTROGRAM_FROM
 
 Counter = Callable[[np.ndarray, np.ndarray, int, np.random.Generator], int]
 
@@ -29,14 +28,9 @@ Counter = Callable[[np.ndarray, np.ndarray, int, np.random.Generator], int]
 @dataclass(frozen=True)
 class BackboneOptions:
     size: Literal["small", "paper"] = "small"
-    input: Literal["auto", "iq", "spectrogram"] = "auto"
+    input: Transform = "spectrogram"
     dimensions: Dimensions = 64
     epochs: Epochs = 100  # of the contrastive stage; gcd adds half as many, and openncd three fifths
-
-    def intake(self, frames: Frames) -> Intake:
-        intake = Intake.suiting(frames)
-        suited: Literal["iq", "spectrogram"] = "spectrogram" if intake.width >= SPECTROGRAM_FROM else "iq"
-        return replace(intake, transform=suited if self.input == "auto" else self.input)
 
 
 @dataclass(frozen=True)
@@ -63,8 +57,7 @@ class GcdRecipe(Comparator):
         from emitprint.training.comparators.backbone import train_backbone
         from emitprint.training.comparators.gcd import tune_gcd
 
-        job, intake = training_job("gcd", enrolment, settings), settings.options.intake(enrolment.frames)
-        return train_backbone(job, intake, settings.model, tune_gcd)
+        return train_backbone(training_job("gcd", enrolment, settings), settings.model, tune_gcd)
 
     @classmethod
     def learn(cls, training: Enrolment, settings: Settings) -> Self:
@@ -106,8 +99,7 @@ class OpenGcdRecipe(OnEmbedding):
     def train(cls, enrolment: Enrolment, settings: Settings) -> Model:
         from emitprint.training.comparators.backbone import train_backbone
 
-        job = training_job("opengcd", replace(enrolment, unlabelled=None), settings)
-        return train_backbone(job, settings.options.intake(enrolment.frames), None)
+        return train_backbone(training_job("opengcd", replace(enrolment, unlabelled=None), settings))
 
     def cluster(self, unknown: Frames, enrolment: Enrolment, settings: Settings) -> np.ndarray:
         return _new_groups(self.model, unknown, enrolment, settings, opengcd_count)

@@ -41,8 +41,7 @@ class OpenNcdRecipe(Comparator):
         from emitprint.training.comparators.backbone import train_backbone
         from emitprint.training.comparators.openncd import tune_openncd
 
-        job, intake = training_job("openncd", enrolment, settings), settings.options.intake(enrolment.frames)
-        return train_backbone(job, intake, settings.model, tune_openncd)
+        return train_backbone(training_job("openncd", enrolment, settings), settings.model, tune_openncd)
 
     @classmethod
     def learn(cls, training: Enrolment, settings: Settings) -> Self:

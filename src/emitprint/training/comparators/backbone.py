@@ -8,6 +8,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import torch
@@ -18,6 +19,8 @@ from emitprint.encoders.model import Model
 from emitprint.errors import UsageError
 from emitprint.training.hybrid import HybridEncoder
 from emitprint.training.loop import Job, Run, training_run
+from emitprint.training.networks import Residual
+from emitprint.training.objective import Objective
 from emitprint.training.quantised import Contrast
 
 FIRST_STAGE = "first_stage."  # before the name of each weight, among a model's arrays
@@ -36,9 +39,28 @@ class Plan:
     start: str | None = None  # the SHA-256 of the model that gave the first stage's weights
 
 
-def train_backbone(job: Job, intake: Intake, start: Model | None, tune: Tuner | None = None) -> Model:
+class Tuning(Objective):
+    """Trains the `encoder` from its last residual block on; the layers before it stay as they are."""
+
+    def __init__(self, encoder: HybridEncoder, run: Run) -> None:
+        super().__init__()
+        self.encoder = encoder
+        layers = list(encoder.cnn.children())
+        last = max(place for place, layer in enumerate(layers) if isinstance(layer, Residual))
+        self.frozen = [layer.requires_grad_(False) for layer in layers[:last]]
+        self.examples = run.training + run.unlabelled if run.unlabelled else run.training
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for layer in self.frozen:
+            layer.eval()
+        return self
+
+
+def train_backbone(job: Job, start: Model | None = None, tune: Tuner | None = None) -> Model:
     """With a `start`, its first stage, size and intake are taken over, and only `tune` trains."""
     plan = Plan(job.options.size, job.options.dimensions, job.options.epochs)
+    intake = Intake.suiting(job.frames, job.options.input)
     weights: dict[str, np.ndarray] = {}
     if start:
         weights = {name: array for name, array in start.arrays.items() if name.startswith(FIRST_STAGE)}

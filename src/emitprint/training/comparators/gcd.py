@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from emitprint.training.comparators.backbone import Tuning
 from emitprint.training.comparators.baseline import perceptron
 from emitprint.training.examples import UNLABELLED
 from emitprint.training.hybrid import HybridEncoder
 from emitprint.training.loop import Run
-from emitprint.training.objective import Batch, Objective, cosine_decay, feed
+from emitprint.training.objective import Batch, cosine_decay, feed
 from emitprint.training.views import supervised_contrastive_loss, viewed
 
 EPOCH_SHARE = 0.5  # of the first stage's epochs
@@ -20,12 +21,10 @@ BATCH = 128
 SUPERVISED_SHARE = 0.35
 
 
-class MixedContrast(Objective):
+class MixedContrast(Tuning):
     def __init__(self, encoder: HybridEncoder, run: Run) -> None:
-        super().__init__()
-        self.encoder = encoder
+        super().__init__(encoder, run)
         self.head = perceptron(encoder.dimensions, 256, 128, activation=nn.GELU)
-        self.examples = run.training + run.unlabelled if run.unlabelled else run.training
 
     def optimisers(self) -> list[torch.optim.Optimizer]:
         return [torch.optim.SGD(self.parameters(), 0.01, momentum=0.9, weight_decay=5e-5)]

@@ -9,19 +9,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from emitprint.encoders.holdout import frame_digests
+from emitprint.encoders.holdout import frame_digests, rows_by_label
 from emitprint.openset.comparators.prototypes import TEMPERATURE
-from emitprint.training.comparators.grouping import (
-    RESOLUTIONS,
-    affinities,
-    best_partition,
-    louvain_partitions,
-    spectral_partition,
-)
+from emitprint.training.comparators.backbone import Tuning
+from emitprint.training.comparators.grouping import regrouped
 from emitprint.training.examples import UNLABELLED
 from emitprint.training.hybrid import HybridEncoder
 from emitprint.training.loop import Run
-from emitprint.training.objective import Batch, Objective, feed, infer
+from emitprint.training.objective import Batch, feed, infer
 from emitprint.training.views import viewed
 
 EPOCH_SHARE = 0.6  # of the first stage's epochs
@@ -30,7 +25,8 @@ PROTOTYPES, PROTOTYPES_A_CLASS = 100, 5
 BATCH = 128
 GROUPING = (0.05, 0.5)  # the shares of the epochs after which it starts and stops
 RATE_DROPS = (0.6, 0.8)
-MOST_RESOLUTIONS = 6
+RESOLUTIONS = np.geomspace(12, 2, 6)
+JITTER = 0.05
 TINY = 1e-8
 
 
@@ -38,40 +34,51 @@ class Projected(nn.Module):
     def __init__(self, encoder: HybridEncoder) -> None:
         super().__init__()
         self.encoder = encoder
-        self.projector = nn.Linear(encoder.dimensions, PROJECTED)
+        self.projector = nn.Linear(encoder.dimensions, PROJECTED, bias=False)
+        nn.init.orthogonal_(self.projector.weight)
 
     def forward(self, samples: Tensor) -> dict[str, Tensor]:
         return {"embedding": functional.normalize(self.projector(self.encoder(samples)["embedding"]).float())}
 
 
-class Prototyping(Objective):
+class Prototyping(Tuning):
     groups: Tensor
 
     def __init__(self, encoder: HybridEncoder, run: Run) -> None:
-        super().__init__()
-        count = max(PROTOTYPES, PROTOTYPES_A_CLASS * run.classes)
-        self.network = Projected(encoder)
-        self.prototypes = nn.Parameter(torch.randn(count, PROJECTED))
-        self.register_buffer("groups", torch.arange(count))
+        super().__init__(encoder, run)
         self.run = run
-        self.examples = run.training + run.unlabelled if run.unlabelled else run.training
-        self.supervised = False
+        self.network = Projected(encoder)
+        self.supervised = True
+        # Prototypes start at samples, since a few hundred steps would never bring random ones to the data.
+        rng, count = np.random.default_rng(run.job.seed), max(PROTOTYPES, PROTOTYPES_A_CLASS * run.classes)
+        if run.unlabelled:
+            groups, drawn = np.arange(count), np.resize(rng.permutation(len(self.examples)), count)
+        else:  # there can be no new class, so the groups are known
+            groups, members = np.arange(count) % run.classes, rows_by_label(self.examples.labels)
+            drawn = np.array([rng.choice(members[group]) for group in groups])
+        starts = infer(self.network, self.examples[drawn])["embedding"].cpu()
+        self.prototypes = nn.Parameter(starts + JITTER * torch.randn(count, PROJECTED))
+        self.register_buffer("groups", torch.from_numpy(groups))
 
     def optimisers(self) -> list[torch.optim.Optimizer]:
-        return [torch.optim.Adam(self.parameters(), 2e-3)]
+        # At the prototypes' rate, the epochs without labels undo what the small encoder has learnt.
+        return [torch.optim.Adam([self.prototypes], 2e-3), torch.optim.Adam(self.network.parameters(), 2e-4)]
 
     def rate_factor(self, epoch: int, epochs: int, merits: Sequence[float]) -> float:
         return 0.1 ** sum(epoch >= share * epochs for share in RATE_DROPS)
 
     def begin_epoch(self, epoch: int, epochs: int, rng: np.random.Generator) -> None:
+        if not self.run.unlabelled:
+            return
         first = int(GROUPING[0] * epochs)
         stop = max(int(GROUPING[1] * epochs), first + 1)
-        # Without unlabelled frames there can be no new class, so the number of classes is known.
-        self.supervised = epoch >= (stop if self.run.unlabelled else first)
-        if first <= epoch < stop:
-            resolutions = np.geomspace(*RESOLUTIONS, MOST_RESOLUTIONS)
-            admitted = int(np.ceil(MOST_RESOLUTIONS * (epoch + 1 - first) / (stop - first)))
-            self._regroup(resolutions[:admitted], int(rng.integers(2**31)))
+        self.supervised = epoch >= (first        if first <= epoch < stop:
+            admitted = int(np.ceil(len(RESOLUTIONS) * (epoch + 1 - first) / (stop - first)))
+            embeddings = infer(self.network, self.examples)["embedding"].cpu().numpy()
+            labels, seed = self.run.training.labels, int(rng.integers(2**31))
+            groups = regrouped(self.unit_prototypes(), embeddings, labels, RESOLUTIONS[:admitted], seed)
+            if groups is not None:
+                self.groups.copy_(torch.from_numpy(groups))
 
     def batches(self, rng: np.random.Generator) -> Iterator[dict[str, np.ndarray]]:
         return (viewed(examples, 2, rng) for examples in self.examples.shuffled(BATCH, rng))
@@ -79,23 +86,12 @@ class Prototyping(Objective):
     def loss(self, batch: Batch) -> Tensor:
         embeddings, labels = feed(self.network, batch)["embedding"], batch["labels"].chunk(2)[0]
         with torch.autocast(labels.device.type, enabled=False):
-            chances = (self._similarities(embeddings) / TEMPERATURE).softmax(dim=1)
+            chances = (embeddings @ functional.normalize(self.prototypes).T / TEMPERATURE).softmax(dim=1)
             chosen = partners(embeddings.chunk(2)[0].detach(), labels)
             return openncd_loss(chances, chosen, self.groups, labels if self.supervised else None)
 
-    def _similarities(self, embeddings: Tensor) -> Tensor:
-        return embeddings @ functional.normalize(self.prototypes).T
-
-    def _regroup(self, resolutions: np.ndarray, seed: int) -> None:
-        similarities = self._similarities(infer(self.network, self.examples)["embedding"]).cpu().numpy()
-        if self.run.unlabelled:
-            partitions = louvain_partitions(affinities(similarities), resolutions, seed)
-        else:
-            partitions = [spectral_partition(affinities(similarities), self.run.classes, seed)]
-        labels = self.run.training.labels
-        groups = best_partition(partitions, similarities[: len(labels)].argmax(axis=1), labels)
-        if groups is not None:
-            self.groups.copy_(torch.from_numpy(groups))
+    def unit_prototypes(self) -> np.ndarray:
+        return functional.normalize(self.prototypes).detach().cpu().numpy()
 
 
 def partners(embeddings: Tensor, labels: Tensor) -> Tensor:
@@ -131,7 +127,7 @@ def tune_openncd(encoder: HybridEncoder, run: Run) -> tuple[nn.Module, dict[str,
     objective = Prototyping(encoder, run)
     run.train("Learning prototypes", objective, max(round(EPOCH_SHARE * run.job.options.epochs), 1))
     return objective.network, {
-        "prototypes": functional.normalize(objective.prototypes).detach().cpu().numpy(),
+        "prototypes": objective.unit_prototypes(),
         "groups": objective.groups.cpu().numpy(),
         "pool": frame_digests(run.job.unlabelled) if run.job.unlabelled else np.empty(0, np.int64),
     }
