@@ -72,7 +72,8 @@ class Prototyping(Tuning):
             return
         first = int(GROUPING[0] * epochs)
         stop = max(int(GROUPING[1] * epochs), first + 1)
-        self.supervised = epoch >= (first        if first <= epoch < stop:
+        self.supervised = epoch >= stop
+        if first <= epoch < stop:
             admitted = int(np.ceil(len(RESOLUTIONS) * (epoch + 1 - first) / (stop - first)))
             embeddings = infer(self.network, self.examples)["embedding"].cpu().numpy()
             labels, seed = self.run.training.labels, int(rng.integers(2**31))
