@@ -21,7 +21,13 @@ def named_features(sample: Sample) -> dict[str, np.ndarray]:
     recipe = Identifier().fit(sample.frames, sample.labels).recipe_
     assert isinstance(recipe, DefaultRecipe)
     features = _of_waveform(recipe.waveform, sample) if recipe.waveform else feature_table(sample.frames)
-    return features | {LEVEL: levels(sample)}
+    # A feature that only stray bursts have belongs to some other transmitter.
+    sizes = np.bincount(sample.labels)
+    return {
+        title: values
+        for title, values in features.items()
+        if (2 * np.bincount(sample.labels, np.isfinite(values)) >= sizes).any()
+    } | {LEVEL: levels(sample)}
 
 
 def _of_waveform(recipe: WaveformRecipe, sample: Sample) -> dict[str, np.ndarray]:

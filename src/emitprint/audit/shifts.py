@@ -39,7 +39,7 @@ def check_shifts(sample: Sample) -> list[Check]:
             if check.accuracy is not None:
                 finding = FALLS if check.skill < mixed.skill - _TOLERATED_FALL else HOLDS
             elif is_set(column).any():
-                finding = f"needs two devices that each have a second {name}"
+                finding = f"needs devices with more than one {name} each"
             else:
                 finding = f"no {name} is stated"
             checks.append(replace(check, finding=finding))

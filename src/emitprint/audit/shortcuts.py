@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 from sklearn.naive_bayes import CategoricalNB, GaussianNB
-from sklearn.neighbors import KNeighborsClassifier
 
 from emitprint.audit.checks import Check, cross_validate
 from emitprint.audit.sample import UNPLACED, Sample
@@ -20,6 +19,8 @@ PREDICTS = "predicts the label"
 HINTS = "hints at the label"
 HARMLESS = "does not predict the label"
 
+_LEVEL_BLUR_DB = 0.5
+_RUN_CLASSES = 24
 _RUNS_COMPARED = 192
 _FEWEST_RUNS = 8
 
@@ -44,9 +45,8 @@ def levels(sample: Sample) -> np.ndarray:
 
 
 def _level(sample: Sample, folds: np.ndarray) -> Check:
-    level = levels(sample)[:, None]
-    if np.ptp(level) < 1e-3:
-        return Check("level", finding="is the same in every burst")
+    # The waveform's own shape moves the level a little, and that must not count.
+    level = np.random.default_rng(0).normal(levels(sample), _LEVEL_BLUR_DB)[:, None]
     equal_odds = np.full(len(sample.devices), 1 / len(sample.devices))
     return _graded("level", GaussianNB(priors=equal_odds), level, sample, folds)
 
@@ -69,7 +69,8 @@ def _payload(sample: Sample, folds: np.ndarray) -> Check:
             return Check("payload", finding="is not in the frames: all carry the same symbols")
     patterns = np.array([_keying_pattern(row) for row in frames.rows()])
     if patterns.any(axis=1).mean() > 0.5:
-        return _graded("payload", KNeighborsClassifier(1, metric="hamming"), patterns, sample, folds)
+        model = CategoricalNB(alpha=0.01, fit_prior=False, min_categories=_RUN_CLASSES)
+        return _graded("payload", model, patterns, sample, folds)
     if is_set(frames.claimed).any():
         return _category("payload", frames.claimed, sample)
     return Check("payload", finding="differs among the frames, and cannot be read")
@@ -82,15 +83,16 @@ def _keying_pattern(samples: np.ndarray) -> np.ndarray:
     if len(runs.starts) and (tones := keying.tones(clean, runs)):
         runs = tones.upper
     lengths = np.maximum(np.diff(np.sort(np.concatenate([runs.starts, runs.ends]))), 1e-3)[:_RUNS_COMPARED]
-    pattern = np.zeros(_RUNS_COMPARED)
+    pattern = np.zeros(_RUNS_COMPARED, int)
     if len(lengths) >= _FEWEST_RUNS:
-        pattern[: len(lengths)] = 0.5 + np.rint(2 * np.log2(lengths / np.quantile(lengths, 0.15)))
+        half_octaves = np.rint(2 * np.log2(lengths / np.quantile(lengths, 0.15)))
+        pattern[: len(lengths)] = np.clip(half_octaves + 2, 1, _RUN_CLASSES - 1)
     return pattern
 
 
 def _graded(
     name: str,
-    model: GaussianNB | CategoricalNB | KNeighborsClassifier,
+    model: GaussianNB | CategoricalNB,
     clues: np.ndarray,
     sample: Sample,
     folds: np.ndarray,

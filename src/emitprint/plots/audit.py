@@ -5,7 +5,6 @@ from __future__ import annotations
 from pathlib import Path
 
 import numpy as np
-from matplotlib.patches import Patch
 
 from emitprint.audit.features import named_features
 from emitprint.audit.sample import Sample
@@ -15,15 +14,13 @@ from emitprint.plots.figure import device_colour, drawing
 _MOST_DEVICES = 20
 _LONGEST_NAME = 24
 _COLUMNS = 3
-_BINS = 60
+_BINS = 45
 
 
 def plot_features(frames: Frames, path: Path) -> None:
     """Of many devices, those with the most bursts are drawn."""
     sample = Sample.of(frames)
-    features = {
-        title: values for title, values in named_features(sample).items() if np.isfinite(values).any()
-    }
+    features = named_features(sample)
     shown = np.sort(np.argsort(-np.bincount(sample.labels), kind="stable")[:_MOST_DEVICES])
     rows = -(-len(features) // _COLUMNS)
     with drawing(path, 12, 2.2 * rows + 0.9) as figure:
@@ -37,17 +34,16 @@ def plot_features(frames: Frames, path: Path) -> None:
             for number, own in enumerate(each):
                 shares = np.histogram(own, edges)[0] / max(len(own), 1)
                 colour = device_colour(number)
-                axes.stairs(shares, edges, fill=True, color=colour, alpha=0.3)
+                axes.stairs(shares, edges, fill=True, color=colour, alpha=0.4)
                 axes.stairs(np.where(shares > 0, shares, np.nan), edges, color=colour)
-        keys = [
-            Patch(color=device_colour(number), label=sample.devices[label][:_LONGEST_NAME])
-            for number, label in enumerate(shown)
-        ]
+        names = [sample.devices[label][:_LONGEST_NAME] for label in shown]
         partial = (
             f"{len(shown)} of {len(sample.devices)} devices" if len(shown) < len(sample.devices) else None
         )
-        columns = 10 if max(len(str(key.get_label())) for key in keys) <= 10 else 5
-        figure.legend(handles=keys, loc="outside lower center", ncols=columns, title=partial)
+        columns = 10 if max(map(len, names)) <= 10 else 5
+        figure.legend(
+            figure.axes[0].patches[::2], names, loc="outside lower center", ncols=columns, title=partial
+        )
 
 
 def _edges(each: list[np.ndarray]) -> np.ndarray:

@@ -11,7 +11,9 @@ import numpy as np
 from emitprint.errors import UsageError
 from emitprint.io.frames import Frames
 from emitprint.progress import track
-from emitprint.signals import find_front_end
+from emitprint.signals import DEFAULT_SIGNAL, find_front_end
+from emitprint.signals.adsb.carrier import REPLY_SECONDS, steadied
+from emitprint.signals.adsb.front_end import SEARCH_RATE
 from emitprint.signals.burst.front_end import FRAME_SAMPLES, MARGIN_SECONDS
 from emitprint.signals.excerpts import Excerpter
 from emitprint.signals.front_end import Tuning
@@ -36,15 +38,18 @@ def simulate_frames(link: Link, traffic: Traffic, equalised: bool) -> Frames:
     protocol, rng = link.protocol, traffic.generator("noise")
     if equalised and protocol.front_end != "wifi":
         raise UsageError("only wifi frames can be equalised")
-    cutter = (
-        _equalised(link) if equalised else _preambles(link) if protocol.opening else _bursts(link, traffic)
-    )
+    if protocol.front_end == DEFAULT_SIGNAL:
+        cutter = _bursts(link, traffic)
+    elif protocol.front_end == "adsb":
+        cutter = _steadied(link)
+    else:
+        cutter = _equalised(link) if equalised else _preambles(link)
     width = int(np.max(cutter.lengths))
     if len(traffic) * width > MOST_SAMPLES:
         raise UsageError(f"at most {MOST_SAMPLES // width:,} of these frames can be simulated at once")
     sender, path = link.conditions(traffic)
     starts = cutter.lead + rng.random(len(traffic))
-    found = starts + rng.normal(0, TIMING_ERROR, len(traffic))
+    found = starts + protocol.lateness(sender) * link.sample_rate + rng.normal(0, TIMING_ERROR, len(traffic))
     iq = np.zeros((len(traffic), width), np.complex64)
     together = link.batch_rows(cutter.needed)
     with track("Simulating", len(traffic)) as advance:
@@ -104,6 +109,18 @@ def _equalised(link: Link) -> _Cutter:
     return replace(whole, working=raw.working, lengths=raw.lengths, cut=cut)
 
 
+def _steadied(link: Link) -> _Cutter:
+    """Mode S preambles, with the carrier offset of their whole reply."""
+    raw = _preambles(link)
+    replies = _excerpter(link, link.sample_rate, SEARCH_RATE, round(REPLY_SECONDS * SEARCH_RATE))
+    whole = _excerpts(link, replies, 0)
+
+    def cut(rows: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        return steadied(raw.cut(rows, starts), raw.working.sample_rate, whole.cut(rows, starts), SEARCH_RATE)
+
+    return replace(raw, lead=raw.lead + whole.lead, needed=math.ceil(raw.lead) + whole.needed, cut=cut)
+
+
 def _excerpter(link: Link, rate: float, new_rate: float, count: int) -> Excerpter:
     assert link.protocol.opening
     flat, closed = link.protocol.opening.band
@@ -114,7 +131,7 @@ def _excerpts(link: Link, excerpter: Excerpter, lead: float) -> _Cutter:
     needed = math.ceil(excerpter.count * excerpter.step) + 2 * excerpter.margin + 1
 
     def cut(rows: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        return excerpter(rows.ravel(), starts - lead + needed * np.arange(len(rows)), link.offset)
+        return excerpter(rows.ravel(), starts - lead + rows.shape[1] * np.arange(len(rows)), link.offset)
 
     working = Tuning(link.sample_rate / excerpter.step, link.protocol.frequency)
     return _Cutter(working, excerpter.count, excerpter.margin + lead, needed, cut)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from emitprint.signals.adsb.addresses import PARITY
-from emitprint.signals.adsb.front_end import CARRIER, FRAME_LEAD, FRAME_SECONDS
+from emitprint.signals.adsb.carrier import FRAME_LEAD
+from emitprint.signals.adsb.front_end import CARRIER, FRAME_SECONDS
 from emitprint.signals.adsb.pulses import CHIP_RATE, PREAMBLE_CHIPS, PULSES
 from emitprint.simulate.hardware import Spread, Traits, about, around
 from emitprint.simulate.protocols.protocol import Messages, Opening, Protocol, fields, octets, pulse_keying
@@ -54,6 +55,11 @@ class Adsb(Protocol):
         self, messages: Messages, time: np.ndarray, traits: Traits, rng: np.random.Generator
     ) -> np.ndarray:
         return np.ones(time.shape, np.complex64)
+
+    def lateness(self, traits: Traits) -> np.ndarray:
+        """The front end goes by the middle of the pulses."""
+        rise = traits["rise_s"] / (1 + traits["ringing"] ** 2)
+        return (rise + traits["fall_s"] + traits["width_bias_s"])[:, 0] / 2
 
     def keying(self, messages: Messages, time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         address = octets(messages.address, 3)

@@ -74,6 +74,10 @@ class Protocol(ABC):
     ) -> np.ndarray:
         """The modulator's complex64 output at each `time` (rows, samples), with unit power while on."""
 
+    def lateness(self, traits: Traits) -> np.ndarray | float:
+        """How long after its first symbol's start the front end places a packet."""
+        return 0.0
+
     def keying(self, messages: Messages, time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The time since the amplifier last started, and since that pulse ended (negative until then)."""
         return time + self.lead, time - self.durations(messages)[:, None]

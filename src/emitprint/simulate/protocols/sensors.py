@@ -69,7 +69,7 @@ class Ook(Sensor):
             "carrier_ppm": Spread(0, 50, 1, 1),
             "carrier_ppm_per_c": Spread(-0.5, 0.5),
             "carrier_ppm_per_c2": Spread(-0.032),
-            "clock_ppm": Spread(0, 20, 1, 1),
+            "clock_ppm": Spread(0, 8, 1, 1),
             "clock_ppm_per_c": Spread(0, 0.3),
             "phase_noise_deg": around(1, 0.2),
             "rise_s": around(4e-6, 0.15),
@@ -125,7 +125,7 @@ class Fsk(Sensor):
         self.render_rate = max(self.render_rate, 4 * self.band)
         self.lead = 10e-6
         self.make = {
-            "carrier_ppm": Spread(0, 4.5, 0.2, 0.1),
+            "carrier_ppm": Spread(0, 4.5, 0.2, 0.25),
             "carrier_ppm_per_c": Spread(-0.15, 0.1),
             "phase_noise_deg": around(1.5, 0.2),
             "tilt_db": about(0, 0.1),
@@ -135,10 +135,10 @@ class Fsk(Sensor):
             "width_bias_s": about(0, 1e-6),
             "settle_hz": about(300, 200),
             "settle_s": around(80e-6, 0.15),
-            "chirp_hz_per_s": about(-2e3, 1e3),
+            "chirp_hz_per_s": about(0, 1e3),
             "droop_per_s": Spread(0.3, 0.1, 0, 1),
             "deviation": around(1, 0.0005),
-            "edge": around(1, 0.05),
+            "edge": around(1, 0.01),
         }
 
     def durations(self, messages: Messages) -> np.ndarray:

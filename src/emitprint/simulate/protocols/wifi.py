@@ -46,7 +46,7 @@ class Wifi(Protocol):
             "iq_phase_deg": about(0, 1.2),
             "leakage_i": about(0, 0.015),
             "leakage_q": about(0, 0.015),
-            "compression": around(0.025, 0.3),
+            "compression": around(0.006, 0.3),
             "am_pm_deg": about(3, 1),
             "phase_noise_deg": around(1, 0.2),
             "tilt_db": about(0, 0.3),
