@@ -14,7 +14,7 @@ from emitprint.signals.front_end import Tuning
 from emitprint.signals.wifi.coding import CERTAIN, decode_all
 from emitprint.signals.wifi.payload import sender_of
 from emitprint.signals.wifi.preamble import LONG, SHORT
-from emitprint.simulate import Site
+from emitprint.simulate import Site, Spread
 
 AT_20M = Tuning(20e6)
 
@@ -89,9 +89,16 @@ def test_real_packets_match_an_independent_decode(data, trouble):
     ("mbps", "length"), [(6, 4095), (9, 60), (12, 28), (18, 60), (24, 60), (36, 300), (48, 60), (54, 1500)]
 )
 def test_addresses_are_read_at_every_rate(mbps, length):
-    samples, recording = simulated(f"wifi:mbps={mbps},length={length}", packets=1, snr_db=35)
+    linear = {"compression": Spread(0, 0), "am_pm_deg": Spread(0, 0)}  # as 64-QAM needs
+    samples, recording = simulated(f"wifi:mbps={mbps},length={length}", packets=1, snr_db=35, traits=linear)
     assert [burst.claimed for burst in detect(samples)] == list(recording.claimed)
     assert [burst.claimed for burst in detect(samples, signal="wifi:addresses=false")] == [None, None]
+
+
+def test_addresses_are_read_under_a_dc_offset_as_strong_as_the_packets():
+    samples, recording = simulated("wifi:mbps=36", snr_db=30)
+    samples = samples * tone(len(samples) / 20e6, 20e6, 0, 100e3) + np.abs(samples).max() / 3
+    assert [burst.claimed for burst in detect(samples)] == list(recording.claimed)
 
 
 def test_a_long_packet_is_read_despite_a_clock_offset():

@@ -138,7 +138,9 @@ class Tracker:
             return []
         closed, self._closed = self._closed, []
         neighbours = self._recent + closed + self.open
-        self._recent = (self._recent + closed)[-MOST_OPEN:]
+        earliest = min((track.start for track in self.open), default=now or 0)
+        self._recent = [track for track in self._recent + closed if track.stop + self._gap >= earliest]
+        del self._recent[:-MOST_OPEN]
         over += [track for track in closed if not track.reported]
         for track in over:
             track.reported = True

@@ -102,7 +102,9 @@ def _smoother() -> np.ndarray:
 def _demodulate(samples: np.ndarray, locks: Locks, count: int) -> tuple[np.ndarray, np.ndarray]:
     """`count` symbols from SIGNAL on: weighted points (n, count, 48), and the weights (n, 1, 48)."""
     starts = np.rint(locks.start).astype(np.intp) + 192 - _EARLY
-    rows = derotate(rows_at(samples, starts, 128 + SYMBOL * count), locks.offset)
+    rows = rows_at(samples, starts, 128 + SYMBOL * count)
+    # The receiver's DC offset would move onto the subcarriers with the carrier's.
+    rows = derotate(rows - rows.mean(axis=1, keepdims=True), locks.offset)
     channel = np.zeros((len(rows), 1, 64), np.complex64)
     channel[:, 0, USED] = (fft(rows[:, :64] + rows[:, 64:128]) * LONG / 2)[:, USED] @ _smoother()
     scale = 1 / np.maximum(np.abs(channel[..., USED]).mean(axis=2, keepdims=True), np.float32(1e-15))

@@ -67,9 +67,8 @@ def find_candidates(samples: np.ndarray, period: int = 16) -> Candidates:
 
 def lock(rows: np.ndarray, offset: np.ndarray) -> Locks:
     """Time the long field in `rows` (n, PREAMBLE + 2 SLACK), whose packets start at about SLACK."""
-    level = np.abs(rows).max(axis=1, keepdims=True, initial=_TINY)
-    rows = derotate(rows / level, offset)
     searched = rows[:, 160:] - rows[:, 160:].mean(axis=1, keepdims=True)
+    searched = derotate(searched / np.abs(searched).max(axis=1, keepdims=True, initial=1e-20), offset)
     spectra = fft(searched) * _MATCHED
     profile = power(ifft(spectra)[:, : 2 * SLACK + 1])
     peak = profile.argmax(axis=1)
