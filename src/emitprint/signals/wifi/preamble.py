@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from emitprint.signals.dsp import derotate, fft, ifft, phasors, power
+from emitprint.signals.dsp import derotate, fft, hann, ifft, phasors, power
 from emitprint.signals.excerpts import rows_at
 
 RATE = 20e6
@@ -67,7 +67,8 @@ def find_candidates(samples: np.ndarray, period: int = 16) -> Candidates:
 
 def lock(rows: np.ndarray, offset: np.ndarray) -> Locks:
     """Time the long field in `rows` (n, PREAMBLE + 2 SLACK), whose packets start at about SLACK."""
-    searched = rows[:, 160:] - rows[:, 160:].mean(axis=1, keepdims=True)
+    # The short field has no tone near 0 Hz, whatever the carrier offset, so its mean is the receiver's DC.
+    searched = rows[:, 160:] - (rows[:, SLACK + 24 : SLACK + 136] @ hann(112) / hann(112).sum())[:, None]
     searched = derotate(searched / np.abs(searched).max(axis=1, keepdims=True, initial=1e-20), offset)
     spectra = fft(searched) * _MATCHED
     profile = power(ifft(spectra)[:, : 2 * SLACK + 1])
