@@ -10,7 +10,7 @@ import numpy as np
 
 from emitprint.io.frames import Frames
 
-BLOCK_SAMPLES = 1 << 18
+BLOCK_SAMPLES = 1 << 19
 
 
 @dataclass(frozen=True)
