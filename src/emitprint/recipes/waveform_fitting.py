@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emitprint.encoders.holdout import rows_by_label
 from emitprint.encoders.waveform import views
 from emitprint.encoders.waveform.alignment import Aligner
-from emitprint.encoders.waveform.flaws import flaws, nuisances
+from emitprint.encoders.waveform.expectations import expectations
 from emitprint.encoders.waveform.measuring import Measured, Meter
 from emitprint.encoders.waveform.stretch import Stretch, evenly
+from emitprint.encoders.waveform.subspace import Expected
 from emitprint.errors import UsageError
 from emitprint.io.frames import Frames
 from emitprint.openset import grouped
@@ -21,6 +23,7 @@ from emitprint.openset.waveform.rehearsal import Thresholds, Trial
 from emitprint.openset.waveform.sessions import Sessions
 from emitprint.openset.waveform.weighing import Mix, best_mix, mixes
 from emitprint.recipes.recipe import Enrolment, Settings
+from emitprint.signals.dsp import power
 
 VIEWS = ("waveform", "profile", "spectrogram")
 _MOST_FRAMES = 8000  # that directions and thresholds are learned from
@@ -28,6 +31,9 @@ _MOST_DEVICES = 200
 _TEMPLATE_FRAMES = 400
 _CRYSTAL_PPM = 8.0  # the usual spread among units
 _CARRIER_CYCLES = 0.3  # the usual spread in one frame's length, where the frequency is not known
+_ENOUGH_PATHS = 3
+_UNLIKE = 0.05  # variance among the devices' mean waveforms, whose power is 1
+_TAILS, _UNLIKE_TAILS = 40.0, 10.0  # unlike devices do not share one way of varying
 _FEWEST_UNSEEN = 30
 
 
@@ -60,11 +66,12 @@ def fit(enrolment: Enrolment, settings: Settings, stretch: Stretch) -> Fitted:
     named = getattr(settings.options, "named", None)
     meter = _meter(frames, labels, stretch, named or ["waveform", "profile"], settings)
     sessions = Sessions.of(frames, labels)
+    unlike = _are_unlike(meter, frames, labels)
     known = Labelled(measured(meter, frames), labels, sessions.numbers, _unseen(frames, settings))
-    priors = _priors(meter, known.measured, frames.sample_rate, sessions.days)
+    priors = _priors(meter, known, frames.sample_rate, sessions, unlike)
 
     names = [view.name for view in meter.views]
-    choices = mixes(names, named is not None, known.unseen.sum())
+    choices = mixes(names, named is not None, known.unseen.sum(), unlike)
     mix = best_mix(choices, known, sessions.folds, priors, _traced(names, any(m.traces for m in choices)))
     used = np.flatnonzero(mix.views)
     meter = replace(meter, views=[meter.views[view] for view in used])
@@ -72,7 +79,7 @@ def fit(enrolment: Enrolment, settings: Settings, stretch: Stretch) -> Fitted:
         measured=known.measured._replace(vectors=[known.measured.vectors[v] for v in used])
     )
     plan = _Plan(
-        _priors(meter, known.measured, frames.sample_rate, sessions.days),
+        priors._replace(views=[priors.views[view] for view in used]),
         Mix([mix.views[view] for view in used], mix.traces),
         _traced([view.name for view in meter.views], mix.traces > 0),
     )
@@ -86,6 +93,10 @@ def fit(enrolment: Enrolment, settings: Settings, stretch: Stretch) -> Fitted:
     trials = [Trial(t.judge, t.held.at(kept[t.rows]), t.rows[kept[t.rows]]) for t in trials]
     trials = [trial for trial in trials if len(trial.rows)]
     optimism = rehearsal.optimism(trials)
+    if not sessions.are_held_out:
+        trials = [
+            trial._replace(judge=replace(trial.judge, drift=trial.judge.gallery.shift)) for trial in trials
+        ]
     trials = [trial._replace(judge=trial.judge.widened(optimism)) for trial in trials]
     judge = plan.judge(known.at(kept)).widened(optimism)
     # Some of what was set aside is the device's own, damaged; such frames will be rejected later too.
@@ -154,20 +165,40 @@ def _meter(
     return replace(meter, views=chosen)
 
 
-def _priors(meter: Meter, measured: Measured, sample_rate: float, days: int) -> Priors:
-    template = meter.aligner.template
-    between, within = np.vstack(list(flaws(template).values())), nuisances(template)
+def _priors(meter: Meter, known: Labelled, sample_rate: float, sessions: Sessions, unlike: bool) -> Priors:
+    flaws, nuisances, paths = expectations(meter.aligner, sample_rate)
+    # Until a device has been heard over several paths, anything unforeseen in its frames may be the path's.
+    suspicion = 1 / sessions.paths**2 if sessions.paths < _ENOUGH_PATHS else 0.0
+    shapes = np.vstack(list(flaws.values())), nuisances, paths * suspicion**0.5 if suspicion else paths[:0]
+    expected = [
+        Expected(
+            *(views.changes(view, meter.aligner.template, rows) for rows in shapes),
+            0.0 if unlike else suspicion,
+        )
+        for view in meter.views
+    ]
     if meter.frequency and sample_rate > 1:
         spread = _CRYSTAL_PPM * 1e-6 * meter.frequency / sample_rate
     else:
         spread = _CARRIER_CYCLES / min(meter.width, 256)
     return Priors(
-        [views.changes(view, template, between) for view in meter.views],
-        [views.changes(view, template, within) for view in meter.views],
+        expected,
         spread / meter.carrier_unit,
-        days,
-        misfit_limit=float(max(0.7, 3 * np.quantile(measured.misfit, 0.75))),
+        sessions.days,
+        tails=_UNLIKE_TAILS if unlike else _TAILS,
+        misfit_limit=float(max(0.7, 3 * np.quantile(known.measured.misfit, 0.75))),
     )
+
+
+def _are_unlike(meter: Meter, frames: Frames, labels: np.ndarray) -> bool:
+    """Whether the devices differ by more than units of one make, or their paths, could."""
+    rows = evenly(labels, _TEMPLATE_FRAMES)
+    aligned = meter.align(frames, rows).iq
+    means = [aligned[own].mean(axis=0) for own in rows_by_label(labels[rows])]
+    within = (
+        power(aligned - np.stack(means)[labels[rows]]).mean() * len(means) / max(len(rows) - len(means), 1)
+    )
+    return bool(np.var(means, axis=0).mean() - within > _UNLIKE)
 
 
 def _unseen(frames: Frames, settings: Settings) -> np.ndarray:

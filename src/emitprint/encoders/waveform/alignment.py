@@ -63,6 +63,12 @@ class Aligner:
         level = np.convolve(power(aligner.template), np.ones(_SHORTEST_GAP) / _SHORTEST_GAP, "valid")
         return replace(aligner, closes_gaps=bool(level[np.argmax(level > 0.5) :].min() > 0.1))
 
+    @property
+    def is_wideband(self) -> bool:
+        """Whether the template fills its band and repeats, as OFDM training does."""
+        narrowness = abs(np.vdot(self.template[:-1], self.template[1:])) / power(self.template).sum()
+        return bool(self.ladder[0].lag >= 16 and narrowness < 0.8)
+
     def align(self, iq: np.ndarray, length: np.ndarray | None = None) -> Aligned:
         """Rows are as wide as the template, which stands in for samples beyond a row's `length`."""
         if self.closes_gaps and np.count_nonzero(iq.real == 0) >= _SHORTEST_GAP:

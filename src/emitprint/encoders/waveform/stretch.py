@@ -106,7 +106,8 @@ def _run_around(iq: np.ndarray, devices: np.ndarray, start: int, stop: int) -> t
     rows = aligned.iq[clear] / np.sqrt(1 + np.minimum(aligned.misfit[clear, None], 1e6))
     rows, devices = _steadied(rows, aligner.template, stop - start), devices[clear]
     template = rows.mean(axis=0)
-    smoothing = max(3, (stop - start) // 128, _shortest_symbol(aligner))
+    # No OFDM symbol is shorter than a few periods of its training field.
+    smoothing = max(3, (stop - start) // 128, 2 * aligner.ladder[0].lag * aligner.is_wideband)
     on = np.quantile(_smooth(power(rows[:, start:stop]).mean(axis=0), smoothing), 0.9) + 1e-20
 
     departure = power(rows - template) / on
@@ -129,13 +130,6 @@ def _run_around(iq: np.ndarray, devices: np.ndarray, start: int, stop: int) -> t
         ):
             return first, last
     return 0, 0
-
-
-def _shortest_symbol(aligner: Aligner) -> int:
-    """A wide band that repeats is OFDM training. No data symbol is shorter than a few of its periods."""
-    period, template = aligner.ladder[0].lag, aligner.template
-    wide = abs(np.vdot(template[:-1], template[1:])) < 0.8 * power(template).sum()
-    return 2 * period if period >= 16 and wide else 0
 
 
 def _steadied(rows: np.ndarray, template: np.ndarray, size: int) -> np.ndarray:

@@ -22,9 +22,19 @@ class Reading(NamedTuple):
     noise: np.ndarray  # (rows, directions): the variance to expect, where a usual frame has about 1
 
 
+class Expected(NamedTuple):
+    """Changes to a view's vector, one a row, that physics predicts."""
+
+    flaws: np.ndarray  # between devices
+    nuisances: np.ndarray  # between one device's frames
+    paths: np.ndarray  # between paths to a receiver, where the enrolment has too few to show them
+    suspicion: float  # the share of any other difference between devices that may be their paths'
+
+
 class Learnt(NamedTuple):
     subspace: Subspace
     between: np.ndarray  # the variance between devices in each direction
+    suspect: np.ndarray  # the part of that which may be the paths'
     overfit: np.ndarray  # (devices, directions): how far each device's own noise has flattered its mean
 
 
@@ -38,28 +48,24 @@ class Subspace:
     shares: np.ndarray  # (bands, directions): how much of each direction lies in each band
 
     @classmethod
-    def fit(
-        cls,
-        vectors: np.ndarray,
-        labels: np.ndarray,
-        parts: np.ndarray,
-        flaws: np.ndarray,
-        nuisances: np.ndarray,
-    ) -> Learnt:
-        """`parts` numbers the sessions. `flaws` are expected between devices, `nuisances` within one."""
+    def fit(cls, vectors: np.ndarray, labels: np.ndarray, parts: np.ndarray, expected: Expected) -> Learnt:
+        """`parts` numbers the sessions."""
         weights, means = _robust_means(vectors, labels)
         freedom = len(vectors) - len(means)
         # Noisy frames count for less, but still show best what noise looks like.
         emphasis = np.sqrt(weights)
         residuals = (vectors - means[labels]) * np.sqrt(emphasis / emphasis.mean())[:, None]
-        whitener, variance = whitening(residuals, parts, freedom, nuisances)
+        whitener, variance = whitening(residuals, parts, freedom, expected.nuisances, expected.paths)
         mean = means.mean(axis=0)
         centres = (means - mean) @ whitener
         doubt = np.bincount(labels, weights**2) / np.bincount(labels, weights) ** 2
-        directions, between, overfit = _directions(centres, doubt * variance.mean(), flaws @ whitener)
+        suspicion = expected.suspicion * bool(len(expected.flaws))
+        directions, *spreads = _directions(
+            centres, doubt * variance.mean(), expected.flaws @ whitener, suspicion
+        )
         bands = _bands(variance * (1 - np.square(directions).sum(axis=1)), directions)
         arrays = (np.ascontiguousarray(part, np.float32) for part in (mean, whitener, directions, *bands))
-        return Learnt(cls(*arrays), between, overfit)
+        return Learnt(cls(*arrays), *spreads)
 
     def read(self, vectors: np.ndarray) -> Reading:
         """What lies outside the directions is noise alone, and tells which bands to trust in this frame."""
@@ -93,8 +99,8 @@ def _robust_means(vectors: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, 
 
 
 def _directions(
-    centres: np.ndarray, doubt: np.ndarray, flaws: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    centres: np.ndarray, doubt: np.ndarray, flaws: np.ndarray, suspicion: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Blend what physics expects with what stands above the noise in the whitened device means."""
     freedom, size = len(centres) - 1, centres.shape[1]
     noise = np.median(doubt)
@@ -113,19 +119,18 @@ def _directions(
 
     rest = centres - along @ physical
     cleaned = _above_noise(rest, noise, size - kept)
-    scatter = np.vstack(
-        [
-            (along * np.sqrt(real / (seen + 1e-20))) @ physical + cleaned,
-            physical * np.sqrt(_PRIOR_DEVICES * prior)[:, None],
-        ]
-    )
+    foreseen = (along * np.sqrt(real / (seen + 1e-20))) @ physical
+    imagined = physical * np.sqrt(_PRIOR_DEVICES * prior)[:, None]
+    if suspicion > 0.05:  # suspect directions are kept apart, so that they spoil no others
+        scatter = np.vstack([foreseen, cleaned, imagined])
+    else:
+        scatter = np.vstack([foreseen + cleaned, imagined])
     _, sizes, directions = np.linalg.svd(scatter, full_matrices=False)
     between = np.square(sizes) / (freedom + _PRIOR_DEVICES)
-    count = min(
-        np.clip(np.count_nonzero(between > _FAINTEST), _FEWEST_DIRECTIONS, _MOST_DIRECTIONS), size // 2
-    )
-    directions = directions[:count].T
-    return directions, between[:count] + 1e-6, (rest - cleaned) / evened @ directions
+    count = np.clip(np.count_nonzero(between > _FAINTEST), _FEWEST_DIRECTIONS, _MOST_DIRECTIONS)
+    directions = directions[: min(count, max(size // 2, 1))].T
+    suspect = suspicion * np.square(cleaned @ directions).sum(axis=0) / (freedom + _PRIOR_DEVICES)
+    return directions, between[: len(suspect)] + 1e-6, suspect, (rest - cleaned) / evened @ directions
 
 
 def _above_noise(centres: np.ndarray, noise: float, size: int) -> np.ndarray:

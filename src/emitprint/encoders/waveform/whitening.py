@@ -17,7 +17,9 @@ class Whitening(NamedTuple):
     variance: np.ndarray  # of each whitened number, in frames that were not learned from
 
 
-def whitening(residuals: np.ndarray, parts: np.ndarray, freedom: int, nuisances: np.ndarray) -> Whitening:
+def whitening(
+    residuals: np.ndarray, parts: np.ndarray, freedom: int, nuisances: np.ndarray, paths: np.ndarray
+) -> Whitening:
     """From frames less their device's mean, with `freedom` degrees of freedom among them.
 
     `parts` numbers rows that may be alike. `nuisances` are ways in which frames are expected to vary.
@@ -29,9 +31,9 @@ def whitening(residuals: np.ndarray, parts: np.ndarray, freedom: int, nuisances:
     if freedom >= _FEWEST_TO_CORRELATE:
         spreads, axes = _honest_spectrum(residuals * scale.astype(np.float32), parts % _PARTS)
         spreads *= len(residuals) / freedom
-    if trust < 0.98:
-        expected = nuisances * scale
-        spreads, axes = np.linalg.eigh((axes * spreads) @ axes.T + (1 - trust) * expected.T @ expected)
+    if trust < 0.98 or len(paths):
+        expected = np.vstack([nuisances * np.sqrt(1 - trust), paths]) * scale
+        spreads, axes = np.linalg.eigh((axes * spreads) @ axes.T + expected.T @ expected)
     matrix = scale[:, None] * ((axes / np.sqrt(spreads + _RIDGE)) @ axes.T)
     return Whitening(matrix.astype(np.float32), np.square(axes) @ (spreads / (spreads + _RIDGE)) + 1e-6)
 

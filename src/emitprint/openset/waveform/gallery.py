@@ -15,10 +15,9 @@ from emitprint.openset import grouped
 from emitprint.openset.neighbours import largest_products
 
 CANDIDATES = 3
-_TAILS = 40.0  # Student's degrees of freedom, for the views together
-_CARRIER_TAILS = 20.0
+_CARRIER_TAILS = 20.0  # Student's degrees of freedom
 # A crystal may have wandered much further than usual, so the carrier alone never outvotes the rest.
-_WANDER = 0.2  # as a share of the spread among devices
+_WANDER = 0.15  # as a share of the spread among devices
 _WANDER_ODDS = -4.0
 _LEAST_AVERAGING = 0.03  # the share of a frame's noise that its session shares
 
@@ -53,6 +52,7 @@ class Gallery:
     between: np.ndarray  # (coordinates,): variance among devices, about 0
     shift: np.ndarray  # (coordinates,): variance of one device among receivers and days
     weights: np.ndarray  # (coordinates,): under 1 where views tell the same thing
+    tails: float  # Student's degrees of freedom, for the views together
 
     def match(self, points: Points) -> tuple[np.ndarray, np.ndarray]:
         """The likeliest few devices for each point, and their log odds: both (rows, candidates)."""
@@ -107,7 +107,7 @@ class Gallery:
         """Three likelihoods are taken: of a wandering carrier, of a steady one, and of the views."""
         columns = np.append(0, np.arange(len(self.weights)))
         sums = np.eye(3)[np.minimum(np.arange(len(columns)), 2)] * self.weights[columns, None]
-        tails = np.array([_CARRIER_TAILS, _CARRIER_TAILS, _TAILS])
+        tails = np.array([_CARRIER_TAILS, _CARRIER_TAILS, self.tails])
         exponents = (tails + sums.sum(axis=0)) / -2
         return sums.astype(np.float32), tails.astype(np.float32), exponents.astype(np.float32), columns
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from emitprint.encoders.waveform.measuring import Measured
-from emitprint.encoders.waveform.subspace import Reading, Subspace
+from emitprint.encoders.waveform.subspace import Expected, Learnt, Reading, Subspace
 from emitprint.openset import grouped
 from emitprint.openset.waveform.gallery import Gallery, Points
 from emitprint.openset.waveform.scatter import Scatter, device_centres, session_shift
@@ -24,10 +25,10 @@ _FOREIGN = 20.0  # what a frame scores for each factor of e by which it is too u
 class Priors(NamedTuple):
     """What is expected before any device is seen."""
 
-    flaws: list[np.ndarray]  # for each view, how devices may differ
-    nuisances: list[np.ndarray]  # for each view, how frames may differ
+    views: list[Expected]
     carrier_spread: float
     days: int
+    tails: float
     misfit_limit: float
 
 
@@ -75,10 +76,8 @@ class Judge:
         sessions = grouped.numbered(known.sessions)
         parts = sessions if sessions.max() >= 2 * count + 4 else np.arange(len(labels))
         learnt = [
-            Subspace.fit(vectors, labels, parts, flaws, nuisances)
-            for vectors, flaws, nuisances in zip(
-                measured.vectors, priors.flaws, priors.nuisances, strict=True
-            )
+            Subspace.fit(vectors, labels, parts, expected)
+            for vectors, expected in zip(measured.vectors, priors.views, strict=True)
         ]
         subspaces = [view.subspace for view in learnt]
         reading = _read(subspaces, measured)
@@ -91,11 +90,14 @@ class Judge:
 
         carrier = _carrier_variance(centres.position[:, 0], priors.carrier_spread)
         between = np.concatenate([[carrier], *(view.between for view in learnt)])
-        drift = between * _DRIFT**2
-        drift[0] = max(carrier * _CARRIER_DRIFT**2, (priors.carrier_spread * _LEAST_CARRIER_DRIFT) ** 2)
-        drift /= priors.days**2
+        drift = np.concatenate(
+            [[_carrier_drift(carrier, priors)], *map(partial(_drift, days=priors.days), learnt, priors.views)]
+        )
+        drift = drift.astype(np.float32)
         between *= 1 + 1 / count  # the population's mean is uncertain too
-        gallery = Gallery(*centres.shrunk(between), between, shift + drift, np.ones(len(between)))
+        gallery = Gallery(
+            *centres.shrunk(between), between, shift + drift, np.ones(len(between)), priors.tails
+        )
         judge = cls(subspaces, scatter, gallery, drift, priors.misfit_limit)
         if traced_view is None:
             return judge
@@ -211,6 +213,19 @@ def _distrusting_outliers(points: Points, labels: np.ndarray) -> Points:
     return Points(
         points.position, points.variance * np.square(np.maximum(excess, 1), dtype=np.float32)[:, None]
     )
+
+
+def _carrier_drift(between: float, priors: Priors) -> float:
+    least = (priors.carrier_spread * _LEAST_CARRIER_DRIFT) ** 2
+    return max(between * _CARRIER_DRIFT**2, least) / priors.days**2
+
+
+def _drift(view: Learnt, expected: Expected, days: int) -> np.ndarray:
+    """Makes differ far more than units of one make, and it is the latter that drift is a share of."""
+    units, paths = (
+        np.square(view.subspace.moved_by(part)).sum(axis=0) for part in (expected.flaws, expected.paths)
+    )
+    return np.minimum(view.between, 4 * units + 10) * (_DRIFT / days) ** 2 + paths + view.suspect
 
 
 def _carrier_variance(centres: np.ndarray, usual_spread: float) -> float:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from emitprint.encoders.waveform.flaws import flaws
+from emitprint.encoders.waveform.expectations import expectations
 from emitprint.encoders.waveform.measuring import Meter
 from emitprint.encoders.waveform.views import changes
 from emitprint.openset.waveform.gallery import Points
@@ -20,11 +20,11 @@ def feature_axes(meter: Meter, judge: Judge) -> dict[str, np.ndarray]:
     """For each named feature, (shapes, coordinates) ways in which it moves a point."""
     size, template = len(judge.drift), meter.aligner.template
     found = {CARRIER: [np.eye(size)[:1]]}
-    first = 1
+    first, flaws = 1, expectations(meter.aligner, 1.0).flaws
     for view, subspace in zip(meter.views, judge.subspaces, strict=True):
         own = np.eye(size)[first : first + subspace.directions.shape[1]]
         first += len(own)
-        for name, shapes in flaws(template).items():
+        for name, shapes in flaws.items():
             whitened = changes(view, template, shapes) @ subspace.whitener
             moved = whitened @ subspace.directions
             visible = np.square(moved).sum(axis=1) > _VISIBLE * np.square(whitened).sum(axis=1) + 1e-9

@@ -15,6 +15,7 @@ from emitprint.encoders.holdout import rows_by_label
 _TAILS = 4.0
 _POOLED_SHARE = 0.3
 _PRIOR_FRAMES = 4.0
+_DAMAGED = 0.03  # the chance that interference has replaced a number
 _PANEL = 12  # devices that stand for the strangers
 
 
@@ -53,7 +54,7 @@ class Traces:
         devices = len(self.centre) - 1
         panel = np.arange(0, devices, -(-devices // _PANEL))
         strangers = self._density(vectors, panel).mean(axis=1) + self._density(vectors, np.array([-1]))[:, 0]
-        return np.log(self._density(vectors, candidates) / strangers[:, None]).mean(axis=2)
+        return np.log(2 * self._density(vectors, candidates) / strangers[:, None] + _DAMAGED).mean(axis=2)
 
     def _density(self, vectors: np.ndarray, rows: np.ndarray) -> np.ndarray:
         sharpness = self.sharpness[rows]

@@ -14,8 +14,8 @@ from emitprint.openset.waveform.rehearsal import ENOUGH_HELD_OUT
 
 _ENOUGH_TRIED = 1200  # held-out frames, after which further folds change nothing
 _FEWEST_DEVICES = 3
-_TRACES_WEIGHT = 60.0
-_GAIN_NEEDED = 0.9  # a later mix must leave less than this share of the error
+_TRACES_WEIGHT = 20.0
+_STANDARD_ERRORS = 2.0
 
 
 class Mix(NamedTuple):
@@ -23,8 +23,11 @@ class Mix(NamedTuple):
     traces: float
 
 
-def mixes(names: list[str], fixed: bool, frames: int) -> list[Mix]:
-    """The mixes of the named views worth trying, the plainest first. If `fixed`, each uses every view."""
+def mixes(names: list[str], fixed: bool, frames: int, unlike: bool) -> list[Mix]:
+    """The mixes of the named views worth trying, the likeliest first. If `fixed`, each uses every view.
+
+    The waveform alone suits units of one make, and everything together suits `unlike` devices.
+    """
     own = [name for name in names if name != "model"]
     even = [1 / len(own)] * len(own)
     shares = [even] if fixed or len(own) == 1 else [*np.eye(len(own)).tolist(), even]
@@ -34,7 +37,7 @@ def mixes(names: list[str], fixed: bool, frames: int) -> list[Mix]:
         found.append(Mix(share + model, 0.0))
         if "profile" in own and share[own.index("profile")] and frames >= ENOUGH_HELD_OUT:
             found.append(Mix(share + model, _TRACES_WEIGHT))
-    return found
+    return found[::-1] if unlike else found
 
 
 def best_mix(
@@ -58,11 +61,11 @@ def best_mix(
             break
     if not errors:
         return choices[0]
-    error, best = np.mean(errors, axis=0) + 1 / tried, 0
-    for number in range(len(choices)):
-        if error[number] < _GAIN_NEEDED * error[best]:
-            best = number
-    return choices[best]
+    error = np.mean(errors, axis=0)
+    # The likeliest mix stands unless another beats it by more than chance.
+    return choices[
+        error.argmin() if error.min() < error[0] - _STANDARD_ERRORS * np.sqrt(error[0] / tried) else 0
+    ]
 
 
 def _error(truth: np.ndarray, nearest: np.ndarray, score: np.ndarray) -> float:
