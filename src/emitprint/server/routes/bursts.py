@@ -1,0 +1,126 @@
+"""The routes that take uploads: identify, enrol and calibrate."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from pydantic import Field
+from starlette.datastructures import UploadFile
+
+from emitprint.errors import UsageError
+from emitprint.judging.verdicts import Verdict
+from emitprint.registry.enrolling import Calibration, EnrolledDevice
+from emitprint.server.feed import encode
+from emitprint.server.station import Shared
+from emitprint.server.uploads import MOST_FILES, LabelOptions, ReadOptions, Word, opened
+
+router = APIRouter(tags=["Bursts"])
+
+_FILES = {"type": "array", "items": {"type": "string", "format": "binary"}}
+_FORM = {
+    "requestBody": {
+        "required": True,
+        "description": "Recordings (raw, WAV, both files of a SigMF pair, a SigMF archive) or frames files.",
+        "content": {"multipart/form-data": {"schema": {"type": "object", "properties": {"files": _FILES}}}},
+    }
+}
+
+
+class IdentifyOptions(ReadOptions):
+    signal: Word | None = Field(None, description="Options for the registry's signal, such as lora:sf=7.")
+    fuse: Literal["file", "group", "claimed"] | None = Field(None, description="Judge these bursts together.")
+    explain: bool = Field(False, description="Say which features put a burst outside its nearest device.")
+    remember: bool = Field(True, description="Log the sightings, keep unknown bursts and raise events.")
+
+
+class EnrollOptions(LabelOptions):
+    signal: Word | None = Field(None, description="For a new registry: burst, wifi, lora, adsb or ble.")
+    frr: float | None = Field(None, description="The share of genuine bursts that may be rejected.")
+
+
+class CalibrateOptions(LabelOptions):
+    receiver: Word = Field(description="A name for the new receiver.")
+
+
+@dataclass
+class Identified:
+    verdicts: list[Verdict]
+    failures: list[str]  # one for each file that could not be read
+
+
+@dataclass
+class Enrolled:
+    devices: list[EnrolledDevice]
+    skipped: dict[str, int]
+    confusable: list[tuple[str, str]]
+    failures: list[str]
+
+
+@dataclass(frozen=True)
+class Calibrated(Calibration):
+    failures: list[str]
+
+
+async def _files_of(request: Request) -> AsyncIterator[list[UploadFile]]:
+    async with request.form(max_files=MOST_FILES, max_fields=16) as form:
+        parts = form.multi_items()
+        files = [part for _, part in parts if isinstance(part, UploadFile)]
+        if not files:
+            raise UsageError("no file was sent; use multipart/form-data, as in curl -F files=@capture.cu8")
+        if stray := [name for name, part in parts if isinstance(part, str)]:
+            raise UsageError(f"the form takes only files; put {stray[0][:40]!r} in the query string")
+        yield files
+
+
+Files = Annotated[list[UploadFile], Depends(_files_of)]
+
+
+@router.post("/identify", response_model=Identified, openapi_extra=_FORM)
+async def identify(station: Shared, files: Files, options: Annotated[IdentifyOptions, Query()]) -> Response:
+    """A verdict for each burst, in order. The request fails only if no file can be read."""
+
+    def work() -> bytes:
+        with opened(files, options) as uploads:
+            roster = station.registry.judge()[0]
+            verdicts = station.registry.identify(
+                uploads,
+                fuse=options.fuse,
+                remember=options.remember,
+                explain=options.explain,
+                signal=options.signal,
+            )
+            if not verdicts and uploads.have_all_failed():
+                raise UsageError("no file could be read")
+            if options.remember:
+                station.monitor.observe(verdicts, roster)
+                station.monitor.note_stored(verdicts)
+        return encode(Identified(list(verdicts), uploads.complaints()))
+
+    return Response(await station.in_turn("identify", work), media_type="application/json")
+
+
+@router.post("/enroll", openapi_extra=_FORM)
+async def enroll(station: Shared, files: Files, options: Annotated[EnrollOptions, Query()]) -> Enrolled:
+    """Add devices, creating the registry if needed. Frames files can carry their own labels."""
+
+    def work() -> Enrolled:
+        with opened(files, options) as uploads:
+            report = station.registry.enroll(uploads, frr=options.frr, signal=options.signal)
+        return Enrolled(report.devices, report.skipped, report.confusable, uploads.complaints())
+
+    return await station.in_turn("change", work)
+
+
+@router.post("/calibrate", openapi_extra=_FORM)
+async def calibrate(
+    station: Shared, files: Files, options: Annotated[CalibrateOptions, Query()]
+) -> Calibrated:
+    """Learn a receiver's offset from bursts of enrolled devices. It applies when that receiver is named."""
+
+    def work() -> Calibrated:
+        with opened(files, options) as uploads:
+            result = station.registry.calibrate(uploads, options.receiver)
+        return Calibrated(**vars(result), failures=uploads.complaints())
+
+    return await station.in_turn("change", work)

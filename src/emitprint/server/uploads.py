@@ -1,0 +1,140 @@
+"""Uploaded files as inputs. They live in a private folder for one request, and go by their own names."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+from starlette.datastructures import UploadFile
+
+from emitprint.errors import EmitprintError, InputError, UsageError
+from emitprint.inputs import Inputs, Reading
+from emitprint.io.choices import Choices
+from emitprint.io.frames import Frames
+from emitprint.io.opening import dataset_of, kind_of, open_file
+from emitprint.io.sigmf_metadata import META
+from emitprint.io.sources import Overrides, Source
+from emitprint.registry.roster import LONGEST_NAME
+from emitprint.units import parse_hertz
+
+MOST_FILES = 500
+_LONGEST_FILE_NAME = 200  # bytes
+# These can refer to other files on the server, or leave a cache there.
+_DATA_SETS = ("wisig", "wisig-raw", "shen")
+_UNSAFE_IN_A_NAME = re.compile(r'[\0-\x1f<>:"|?*\ud800-\udfff]|^(?=(?:con|prn|aux|nul|com\d|lpt\d)\b)', re.I)
+
+Word = Annotated[str, Field(min_length=1, max_length=LONGEST_NAME)]
+
+
+class ReadOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    rate: Word | None = Field(None, description="Such as 250k. Outranks metadata and the file's name.")
+    freq: Word | None = Field(None, description="The centre frequency, such as 433.92M.")
+    format: Word | None = Field(None, description="The sample format of a raw file, such as cu8 or cf32.")
+    receiver: Word | None = Field(None, description="The receiver that recorded it.")
+
+
+class LabelOptions(ReadOptions):
+    device: Word | None = Field(None, description="The device that sent every burst.")
+    device_from: Literal["annotation", "claimed"] | None = Field(
+        None, description="Name devices by SigMF labels or by packet addresses."
+    )
+
+
+@dataclass
+class Uploads(Inputs):
+    def by_source(self, reading: Reading) -> Iterator[tuple[Source, Iterator[Frames]]]:
+        for source, batches in super().by_source(reading):
+            name = base_name(source.source)
+            yield source, (frames.with_columns(source=name) for frames in batches)
+
+    def _fail(self, error: InputError) -> None:
+        """The client is told, not the server's log."""
+        if error.args not in [failure.args for failure in self.failures]:
+            self.failures.append(error)
+
+    def have_all_failed(self) -> bool:
+        return {source.source for source in self.sources} <= {error.source for error in self.failures}
+
+    def complaints(self) -> list[str]:
+        return [without_paths(failure) for failure in self.failures]
+
+
+@contextmanager
+def opened(files: Sequence[UploadFile], options: ReadOptions) -> Iterator[Uploads]:
+    """Raises UsageError if none of `files` can be opened."""
+    rate, freq = (None if hertz is None else parse_hertz(hertz) for hertz in (options.rate, options.freq))
+    overrides = Overrides(rate, freq, options.format)
+    uploads = Uploads(receiver=options.receiver)
+    if isinstance(options, LabelOptions):
+        if options.device and options.device_from:
+            raise UsageError("give either device or device_from, not both")
+        uploads.device, uploads.device_from = options.device, options.device_from
+    with TemporaryDirectory(prefix="emitprint-") as folder:
+        for path in _without_described(_saved(files, Path(folder))):
+            try:
+                if {kind_of(path), Choices.of(overrides).kind} & set(_DATA_SETS):
+                    raise InputError(path, "a public data set cannot be uploaded; send a frames file")
+                uploads.sources += open_file(path, overrides)
+            except InputError as error:
+                uploads.failures.append(error)
+        if not uploads.sources:
+            raise UsageError("; ".join(uploads.complaints()))
+        try:
+            yield uploads
+        except EmitprintError as error:
+            if not uploads.failures:
+                raise
+            raise UsageError("; ".join([*uploads.complaints(), without_paths(error)])) from error
+
+
+def base_name(source: str) -> str:
+    """A file's name without its folder. The address of a radio stays whole."""
+    return source if re.match(r"[\w+]{2,}://|soapy:", source) else re.split(r"[/\\]", source)[-1]
+
+
+def without_paths(error: EmitprintError) -> str:
+    """The message for a client, in which options are query parameters and files have no folder."""
+    text = str(error)
+    if isinstance(error, InputError) and (folder := error.source.removesuffix(base_name(error.source))):
+        cause = error.cause.replace(folder, "") if folder.strip("/.") else error.cause
+        text = f"{base_name(error.source)}: {cause}"
+    text = text.replace(" NAME, or put each device's files in a folder of its own", "")
+    return re.sub(r"--(rate|freq|format|device|signal)\b", r"`\1`", text)
+
+
+def _saved(files: Sequence[UploadFile], root: Path) -> list[Path]:
+    """Files of one name go to different folders, and the two of a SigMF pair to the same."""
+    paths = []
+    uses: Counter[str] = Counter()
+    for file in files:
+        name = (
+            _UNSAFE_IN_A_NAME.sub("_", re.split(r"[/\\]", file.filename or "")[-1]).rstrip(". ") or "upload"
+        )
+        if len(os.fsencode(name)) > _LONGEST_FILE_NAME:
+            raise UsageError(f"{name[:40]}...: a file's name may have up to {_LONGEST_FILE_NAME} bytes")
+        uses[name.casefold()] += 1
+        paths.append(root / str(uses[name.casefold()]) / name)
+        paths[-1].parent.mkdir(exist_ok=True)
+        with paths[-1].open("xb") as copy:
+            shutil.copyfileobj(file.file, copy)
+    return paths
+
+
+def _without_described(paths: list[Path]) -> list[Path]:
+    described = set()
+    for path in paths:
+        if path.suffix.lower() == META:
+            with suppress(InputError):
+                described.add(dataset_of(path))
+    return [path for path in paths if path not in described or path.suffix.lower() == META]
