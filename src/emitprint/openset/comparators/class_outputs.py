@@ -15,6 +15,7 @@ from emitprint.openset.comparators.centres import class_means, distances_to
 from emitprint.openset.dpr_references import EPSILON
 
 WEIBULL_TAIL = 20
+FEW_FEATURES, SHORT_TAIL = 60, 5  # in so small a class the full tail would be its bulk
 REVISED_RANKS = 10
 STEEPEST_WEIBULL = 1e4  # a step, in effect: equal distances have no likeliest shape
 
@@ -49,7 +50,9 @@ class OpenMax:
         ]
         means = np.stack([own.mean(axis=0) for own in members])
         reaches = (np.linalg.norm(own - mean, axis=1) for own, mean in zip(members, means, strict=True))
-        return cls(means, *np.transpose([fit_weibull(np.sort(reach)[-WEIBULL_TAIL:]) for reach in reaches]))
+        tails = np.where(np.bincount(classes) < FEW_FEATURES, SHORT_TAIL, WEIBULL_TAIL)
+        fits = [fit_weibull(np.sort(reach)[-tail:]) for reach, tail in zip(reaches, tails, strict=True)]
+        return cls(means, *np.transpose(fits))
 
     def match(self, features: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         activations = logits - logits.min(axis=1, keepdims=True)

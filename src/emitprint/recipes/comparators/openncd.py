@@ -31,6 +31,7 @@ class OpenNcdOptions(BackboneOptions):
 class OpenNcdRecipe(Comparator):
     Options = OpenNcdOptions
     needs = Needs(model=True, retraining=True, unlabelled=True)
+    needs_rival = True
 
     prototypes: Prototypes
     owners: np.ndarray  # the label of each group, or -1 where it is new

@@ -77,6 +77,5 @@ def train_backbone(job: Job, start: Model | None = None, tune: Tuner | None = No
         else:
             Contrast(encoder, run).trained(plan.epochs)
             weights = {FIRST_STAGE + k: w.cpu().numpy().copy() for k, w in encoder.state_dict().items()}
-        torch.manual_seed(job.seed)  # so that a first stage reused gives the same model as one trained here
         network, arrays = tune(encoder, run) if tune else (encoder, {})
         return run.model(network, weights | arrays)

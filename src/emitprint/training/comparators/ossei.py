@@ -15,8 +15,7 @@ from emitprint.training.views import supervised_contrastive_loss
 
 LATENT = 64
 SCORING_BETA = 0.05
-CONTRAST_RAMP = (0.1, 1.0)  # from the first epoch to the last of the budget
-BETA_RAMP = (0.005, 0.5)
+FIRST_WEIGHTS, LAST_WEIGHTS = (0.1, 0.005), (1.0, 0.5)  # of contrast and divergence, over the epoch budget
 
 
 class Autoencoder(nn.Module):
@@ -59,7 +58,7 @@ class ClassAutoencoding(Baseline):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self.projection = perceptron(self.dimensions, 128, 128)
-        self.contrast, self.beta = CONTRAST_RAMP[0], BETA_RAMP[0]
+        self.contrast, self.beta = FIRST_WEIGHTS
 
     @staticmethod
     def classifier(encoder: nn.Module, dimensions: int, classes: int) -> nn.Module:
@@ -69,7 +68,7 @@ class ClassAutoencoding(Baseline):
         return [torch.optim.AdamW(self.parameters(), 1e-3, weight_decay=1e-4)]
 
     def begin_epoch(self, epoch: int, epochs: int, rng: np.random.Generator) -> None:
-        self.contrast, self.beta = np.linspace(*zip(CONTRAST_RAMP, BETA_RAMP, strict=True), epochs)[epoch]
+        self.contrast, self.beta = np.linspace(FIRST_WEIGHTS, LAST_WEIGHTS, epochs)[epoch]
 
     def loss(self, batch: Batch) -> Tensor:
         outputs, labels = self.network.classifier(batch["samples"]), batch["labels"]

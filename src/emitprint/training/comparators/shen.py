@@ -82,9 +82,8 @@ class ShenNetwork(nn.Module):
 def rician_channel(iq: np.ndarray, sample_rate: float, rng: np.random.Generator) -> np.ndarray:
     """Each row through its own fading multipath, of unit mean power."""
     rows, width = iq.shape
-    spread, k_factor, doppler = (
-        rng.uniform(*span, (rows, 1)) for span in (DELAY_SPREAD, K_FACTOR, DOPPLER_HZ)
-    )
+    lowest, highest = np.transpose([DELAY_SPREAD, K_FACTOR, DOPPLER_HZ])
+    spread, k_factor, doppler = rng.uniform(lowest, highest, (rows, 1, 3)).transpose(2, 0, 1)
     last_tap = np.ceil(spread * sample_rate * np.log(1000))
     taps = np.arange(min(last_tap.max() + 1, width))
     powers = np.exp(-taps / (spread * sample_rate)) * (taps <= last_tap)
