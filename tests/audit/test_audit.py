@@ -23,7 +23,7 @@ def suspects(report):
 
 @pytest.fixture(scope="module")
 def fair():
-    return Site("ble", seed=1, level_spread_db=0).frames(5, 6, receivers=3, days=3)
+    return Site("adsb", seed=1, level_spread_db=0).frames(5, 6, receivers=3, days=3)
 
 
 def test_a_fair_design_is_supported(fair):
@@ -35,7 +35,7 @@ def test_a_fair_design_is_supported(fair):
 
 @pytest.mark.parametrize("condition", ["receiver", "day"])
 def test_identical_units_each_in_a_condition_of_their_own(condition):
-    site = Site("wifi", spread=0, level_spread_db=0)
+    site = Site("adsb", spread=0, level_spread_db=0)
     report = audit(Frames.join([site.frames([own], 20, **{f"{condition}s": [own]}) for own in range(4)]))
     assert by_name(report.shortcuts)[condition].accuracy == 1
     assert by_name(report.shifts)[condition].accuracy is None
@@ -44,7 +44,7 @@ def test_identical_units_each_in_a_condition_of_their_own(condition):
 
 
 def test_a_receiver_for_each_half_of_the_devices_is_noticed():
-    site = Site("ble", level_spread_db=0)
+    site = Site("adsb", level_spread_db=0)
     report = audit(
         Frames.join([site.frames(range(first, first + 4), 25, receivers=[first]) for first in (0, 4)])
     )
@@ -81,7 +81,7 @@ def test_hardware_that_changes_overnight_is_fragile():
 
 
 def test_one_recording_is_untested():
-    assert audit(Site("ble", level_spread_db=0).frames(3, 15)).verdict == "untested"
+    assert audit(Site("adsb", level_spread_db=0).frames(3, 15)).verdict == "untested"
 
 
 def test_too_little_data_is_refused(fair):

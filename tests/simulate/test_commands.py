@@ -67,6 +67,7 @@ def test_nothing_is_replaced_unasked(cli, tmp_path, name):
         (["a.sigmf-meta", "--days", 2], "one day"),
         (["a", "--signal", "wifi", "--equalised"], "only frames"),
         (["a", "--signal", "wifi", "--rate", "2M"], "20 MS/s"),
+        (["a", "--signal", "lora:sf=12", "--rate", "100M"], "too many samples"),
         (["a", "--snr", "nan"], "SNR"),
         (["a", "--devices", 10**20], "at most"),
         (["a", "--first-day", 10**20], "day"),

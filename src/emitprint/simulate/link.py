@@ -18,6 +18,7 @@ from emitprint.units import format_hertz
 
 MARGIN = 16  # samples in which the receiver's filter and the echoes die away
 BATCH_SAMPLES = 1 << 15  # small enough for the processor's cache
+LONGEST_PACKET = 1 << 23
 FILTER_ORDER = 6
 # How the echoes' power divides among the fixed surroundings, the day's, and what moves between packets.
 STEADY, DAILY, MOVING = 0.5, 0.45, 0.05
@@ -49,6 +50,8 @@ class Link:
         return math.ceil((self.protocol.render_rate + 2 * abs(self.offset)) / self.sample_rate)
 
     def batch_rows(self, width: int) -> int:
+        if width * self.oversampling > LONGEST_PACKET:
+            raise UsageError("one such packet has too many samples to simulate; lower the sample rate")
         return max(BATCH_SAMPLES // (width * self.oversampling), 1)
 
     def receivers(self, receiver: np.ndarray, day: np.ndarray) -> Traits:

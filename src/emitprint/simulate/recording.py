@@ -37,6 +37,7 @@ class SimulatedRecording(Recording):
         traffic = traffic[np.lexsort((rng.random(len(traffic)), traffic.number))]
         messages = traffic.messages()
         spans = protocol.durations(messages) * link.sample_rate
+        link.batch_rows(math.ceil(spans.max()))  # refuses packets that are too long before any is made
         gaps = (gap or protocol.gap) * link.sample_rate * rng.uniform(1, 2, len(traffic) + 1)
         gaps[0] *= 2  # a detector needs some noise to measure first
         starts = np.cumsum(gaps + np.append(0, spans))

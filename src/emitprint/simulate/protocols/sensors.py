@@ -66,7 +66,7 @@ class Ook(Sensor):
         self.lead = 0.0
         self.one_crystal = False
         self.make = {
-            "carrier_ppm": Spread(0, 50, 1, 1),
+            "carrier_ppm": Spread(0, 50, 1, 1.2),
             "carrier_ppm_per_c": Spread(-0.5, 0.5),
             "carrier_ppm_per_c2": Spread(-0.032),
             "clock_ppm": Spread(0, 8, 1, 1),
@@ -75,7 +75,7 @@ class Ook(Sensor):
             "rise_s": around(4e-6, 0.15),
             "ringing": around(0.5, 0.2),
             "fall_s": around(2e-6, 0.15),
-            "width_bias_s": Spread(-5e-6, 2e-6, 0.5e-6, 0.5e-6),
+            "width_bias_s": Spread(-5e-6, 1.3e-6, 0.5e-6, 0.5e-6),
             "settle_hz": Spread(50, 150, 30, 30),
             "settle_s": around(60e-6, 0.15),
             "chirp_hz_per_s": Spread(-180, 110, 30, 50),
@@ -137,7 +137,7 @@ class Fsk(Sensor):
             "settle_s": around(80e-6, 0.15),
             "chirp_hz_per_s": about(0, 1e3),
             "droop_per_s": Spread(0.3, 0.1, 0, 1),
-            "deviation": around(1, 0.0005),
+            "deviation": around(1, 0.0002),
             "edge": around(1, 0.01),
         }
 
