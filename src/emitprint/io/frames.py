@@ -62,11 +62,16 @@ class Frames:
         """Wrap complex (rows, width) or real (rows, width, 2) samples. A scalar fills its whole column."""
         samples = _as_complex(iq)
         rows, width = samples.shape
-        if stray := columns.keys() - set(COLUMNS):
-            raise UsageError(f"frames have no column {min(stray)!r}")
-        defaults = {"length": width, "index": np.arange(rows)}
-        given = defaults | {name: values for name, values in columns.items() if values is not None}
-        filled = {name: _column(name, given.get(name), rows) for name in COLUMNS}
+        # Three allocations, not one a column: this is on the path of a single frame.
+        filled = dict(zip(TEXT_COLUMNS, np.empty((len(TEXT_COLUMNS), rows), object), strict=True))
+        filled.update(zip(REAL_COLUMNS, np.full((len(REAL_COLUMNS), rows), np.nan), strict=True))
+        filled.update(zip(COUNT_COLUMNS, np.full((len(COUNT_COLUMNS), rows), -1), strict=True))
+        filled["length"][:], filled["index"][:] = width, np.arange(rows)
+        for name, values in columns.items():
+            if name not in filled:
+                raise UsageError(f"frames have no column {name!r}")
+            if values is not None:
+                filled[name] = _column(name, values, rows)
         return cls(samples, float(sample_rate), signal, equalised, **filled)
 
     @classmethod

@@ -142,7 +142,6 @@ class Draft:
             if fit:
                 history.store_fit(connection, number, fit, self.recipe.state_version)
             for role, held in moves:
-                frame_store.add(connection, held)
                 frame_store.move(connection, held, role, number)
             history.prune(connection)
             yield connection

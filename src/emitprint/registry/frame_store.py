@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import hashlib
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
+from xxhash import xxh3_128_digest
 
 from emitprint.io.frames import COLUMNS, COUNT_COLUMNS, REAL_COLUMNS, Frames
 from emitprint.registry.roster import Roster
@@ -37,8 +37,8 @@ class Held:
 
     @classmethod
     def of(cls, frames: Frames, keys: np.ndarray | int = 0) -> Held:
-        digests = (hashlib.sha256(np.ascontiguousarray(row).data).digest()[:16] for row in frames.rows())
-        return cls(frames, np.fromiter(digests, object, len(frames)), np.full(len(frames), keys, np.int64))
+        digests = np.fromiter(map(xxh3_128_digest, _row_bytes(frames)), object, len(frames))
+        return cls(frames, digests, np.full(len(frames), keys, np.int64))
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -75,28 +75,32 @@ def read(connection: sqlite3.Connection, role: Role, roster: Roster, most_bytes:
         widths = np.maximum.accumulate([length for (length,) in lengths])
         newest = int(np.sum(widths * np.arange(1, len(widths) + 1) * _SAMPLE.itemsize <= most_bytes))
     rows = connection.execute(
-        f"""SELECT digest, coalesce(device, 0), iq, {_DETAILS_SQL} FROM frames JOIN samples ON frame = id
+        f"""SELECT digest, device, iq, {_DETAILS_SQL} FROM frames JOIN samples ON frame = id
         WHERE id IN (SELECT id FROM frames WHERE role = ? ORDER BY id DESC LIMIT ?) ORDER BY id""",
         (role, newest),
     ).fetchall()
     return _assemble(rows, roster)
 
 
-def add(connection: sqlite3.Connection, held: Held) -> None:
-    """Store the frames that are not stored yet, with no role so far."""
+def add(connection: sqlite3.Connection, held: Held, role: Role) -> None:
+    """Store frames in `role`. One that is enrolled, or serves a calibration, stays as it is."""
     details = [getattr(held.frames, name).tolist() for name in _DETAILS]
-    insert = f"""INSERT INTO frames (digest, role, {_DETAILS_SQL})
-        VALUES (?, '{Role.REMOVED}'{", ?" * len(_DETAILS)}) ON CONFLICT DO NOTHING"""
-    for samples, values in zip(held.frames.rows(), zip(held.digests, *details, strict=True), strict=True):
-        cursor = connection.execute(insert, values)
-        if cursor.rowcount:
-            connection.execute(
-                "INSERT INTO samples VALUES (?, ?)", (cursor.lastrowid, samples.astype(_SAMPLE).data)
-            )
+    connection.executemany(
+        f"""INSERT INTO frames (role, digest, device, {_DETAILS_SQL})
+        VALUES ('{role}', ?, ?{", ?" * len(_DETAILS)}) ON CONFLICT (digest) DO UPDATE
+        SET role = excluded.role, device = excluded.device, receiver = coalesce(excluded.receiver, receiver)
+        WHERE role NOT IN ('{Role.ENROLLED}', '{Role.CALIBRATION}')""",
+        zip(held.digests, held.keys.tolist(), *details, strict=True),
+    )
+    connection.executemany(
+        "INSERT OR IGNORE INTO samples SELECT id, ? FROM frames WHERE digest = ?",
+        zip(_row_bytes(held.frames), held.digests, strict=True),
+    )
 
 
 def move(connection: sqlite3.Connection, held: Held, role: Role, version: int) -> None:
-    """Give frames a role and a device, noting where they were for undo."""
+    """Give frames a role and a device, storing those that are new and noting for undo where each was."""
+    (newest,) = connection.execute("SELECT coalesce(max(id), 0) FROM frames").fetchone()
     connection.executemany(
         "INSERT OR IGNORE INTO moves SELECT ?, id, role, device, receiver FROM frames WHERE digest = ?",
         ((version, digest) for digest in held.digests),
@@ -105,20 +109,10 @@ def move(connection: sqlite3.Connection, held: Held, role: Role, version: int) -
         "UPDATE frames SET role = ?, device = ?, receiver = ? WHERE digest = ?",
         ((role, *row) for row in zip(held.keys.tolist(), held.frames.receiver, held.digests, strict=True)),
     )
-
-
-def keep(connection: sqlite3.Connection, held: Held, role: Role) -> None:
-    """Store frames in one of the buffers, unless they are enrolled or serve a calibration."""
-    add(connection, held)
-    connection.executemany(
-        """UPDATE frames SET role = ?1, device = ?2, receiver = coalesce(?3, receiver)
-        WHERE digest = ?4 AND role NOT IN (?5, ?6)""",
-        (
-            (role, key or None, receiver, digest, Role.ENROLLED, Role.CALIBRATION)
-            for key, receiver, digest in zip(
-                held.keys.tolist(), held.frames.receiver, held.digests, strict=True
-            )
-        ),
+    add(connection, held, role)
+    connection.execute(
+        "INSERT INTO moves SELECT ?, id, ?, 0, receiver FROM frames WHERE id > ?",
+        (version, Role.REMOVED, newest),
     )
 
 
@@ -161,6 +155,13 @@ def count_by_device(connection: sqlite3.Connection, role: Role) -> dict[int, int
 def receivers(connection: sqlite3.Connection) -> set[str]:
     query = "SELECT DISTINCT receiver FROM frames WHERE role IN (?, ?) AND receiver NOT NULL"
     return {name for (name,) in connection.execute(query, (Role.ENROLLED, Role.CALIBRATION))}
+
+
+def _row_bytes(frames: Frames) -> Iterator[memoryview]:
+    whole = np.ascontiguousarray(frames.iq, _SAMPLE).reshape(-1).view(np.uint8).data
+    starts = np.arange(len(frames)) * frames.width * _SAMPLE.itemsize
+    stops = starts + frames.length * _SAMPLE.itemsize
+    return (whole[start:stop] for start, stop in zip(starts.tolist(), stops.tolist(), strict=True))
 
 
 def _assemble(rows: list[tuple[object, ...]], roster: Roster) -> Held:

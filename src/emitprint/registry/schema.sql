@@ -15,7 +15,7 @@ CREATE TABLE frames (
     id INTEGER PRIMARY KEY,
     digest BLOB NOT NULL UNIQUE,
     role TEXT NOT NULL,
-    device INTEGER,
+    device INTEGER NOT NULL, -- its key, or 0
     length INTEGER NOT NULL,
     frequency REAL,
     receiver TEXT,
@@ -43,7 +43,7 @@ CREATE TABLE moves (
     version INTEGER NOT NULL REFERENCES versions ON DELETE CASCADE,
     frame INTEGER NOT NULL REFERENCES frames ON DELETE CASCADE,
     role TEXT NOT NULL,
-    device INTEGER,
+    device INTEGER NOT NULL, -- its key, or 0
     receiver TEXT,
     PRIMARY KEY (frame, version)
 ) WITHOUT ROWID;

@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -63,7 +64,7 @@ def remember(
     keys = np.array([*(device.key for device in roster.devices), 0])[scores.nearest]
     held = Held.of(frames, np.where(scores.accepted, keys, 0))
     rows = zip(
-        map(_shortened, held.digests),
+        _shortened(held),
         np.where(np.isnan(frames.timestamp), time.time(), frames.timestamp).tolist(),
         *(
             column.tolist()
@@ -76,17 +77,17 @@ def remember(
         """INSERT INTO sightings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
         ON CONFLICT (digest) DO UPDATE SET verdict = excluded.verdict, nearest = excluded.nearest,
         score = excluded.score, alert = excluded.alert""",
-        (row for row, judged in zip(rows, scores.nearest >= 0, strict=True) if judged),
+        compress(rows, (scores.nearest >= 0).tolist()),
     )
     connection.execute(
         "DELETE FROM sightings WHERE id <= (SELECT max(id) FROM sightings) - ?", (MOST_SIGHTINGS,)
     )
 
     if (unknown := verdicts.verdict == UNKNOWN).any():
-        frame_store.keep(connection, held[unknown], Role.UNKNOWN)
+        frame_store.add(connection, held[unknown], Role.UNKNOWN)
         frame_store.trim_unknown(connection, MOST_UNKNOWN_BYTES)
     recent = held[_last_of_each(held.keys, RECENT_BURSTS) & scores.accepted]
-    frame_store.keep(connection, recent, Role.RECENT)
+    frame_store.add(connection, recent, Role.RECENT)
     frame_store.trim_recent(connection, np.unique(recent.keys).tolist(), RECENT_BURSTS)
     frame_store.sweep(connection)
 
@@ -139,8 +140,8 @@ def tally(connection: sqlite3.Connection) -> list[tuple[int, int, float]]:
 def erase(connection: sqlite3.Connection, keys: Sequence[int], traces: Held) -> None:
     """Remove what was remembered of the devices `keys`, and of the bursts `traces`."""
     connection.executemany("DELETE FROM sightings WHERE nearest = ?", zip(keys))
-    connection.executemany("DELETE FROM sightings WHERE digest = ?", zip(map(_shortened, traces.digests)))
-    frame_store.keep(connection, traces, Role.REMOVED)
+    connection.executemany("DELETE FROM sightings WHERE digest = ?", zip(_shortened(traces)))
+    frame_store.add(connection, traces, Role.REMOVED)
     frame_store.trim_recent(connection, keys, 0)
 
 
@@ -148,8 +149,9 @@ def _names_by_key(roster: Roster) -> dict[int, str]:
     return {key: roster.devices[label].name for key, label in roster.labels_by_key().items()}
 
 
-def _shortened(digest: bytes) -> int:
-    return int.from_bytes(digest[:8], signed=True)
+def _shortened(held: Held) -> list[int]:
+    """Half of each digest, which SQLite indexes faster than the whole."""
+    return np.frombuffer(b"".join(held.digests), ">i8")[::2].tolist()
 
 
 def _last_of_each(keys: np.ndarray, count: int) -> np.ndarray:
