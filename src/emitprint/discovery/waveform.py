@@ -1,7 +1,7 @@
 """New devices among rejected points, by the model of one device that the enrolment has measured.
 
-A mixture is grown from the cleanest points and pruned. The enrolled devices are part of it, so that
-their own false rejections are explained and never become a device.
+A mixture is grown from the cleanest points and pruned. The enrolled devices compete for every point, so
+that their own false rejections are explained and never become a device.
 """
 
 from __future__ import annotations
@@ -16,123 +16,128 @@ from emitprint.openset.waveform.gallery import Gallery, Points
 _SEED_BATCH = 256
 _MOST_BATCHES = 60
 _ROUNDS = 30
+_SETTLING_ROUNDS = 2  # before which components are neither merged nor held to their full size
 _ROWS_AT_ONCE = 8192
-_SEED_ODDS = 0.0  # a point that no component explains better than this starts one
-_MEMBER_ODDS = -1.0
-_DISTINCT = 3.2  # standard deviations of a usual frame that must lie between two devices
+_SEED_ODDS = 0.0  # a point that no seed explains better than this becomes one
+_MEMBER_ODDS = -3.0
+_LUMPY = 8.0  # devices whose scatter has heavier tails than this are lumpy, and must lie twice as far apart
+_DISTINCT = 2.7  # standard deviations of a usual frame that must lie between two new devices
 _SURE = 12.0  # log odds by which their points must also tell them apart
+_SURE_OF_NOVELTY = 8.0
+_NARROW_MISS = 1.5  # a group that is rejected by less than this is on the fringe of an enrolled device
+_ODD_SESSION = 14.0  # points; a fringe group that small may be one poor path, and needs twice the odds
+_FRINGE_DRIFT = 2.5  # and must lie beyond this many times the variance of its drift
 
 
-def find_strangers(points: Points, enrolled: Gallery, fewest: int) -> np.ndarray:
-    """A new-device number from 0 for each point, or -1. A new device has at least `fewest` points."""
-    known = len(enrolled.centres)
-    members = _assign(points, enrolled, _seeds(points, enrolled))
-    for round_ in range(_ROUNDS):
-        members = _renumbered(members, known, 2 if round_ < 2 else fewest)
-        if members.max(initial=-1) < known:
+def find_strangers(
+    points: Points, scores: np.ndarray, threshold: float, enrolled: Gallery, drift: np.ndarray, fewest: int
+) -> np.ndarray:
+    """A new-device number from 0 for each point, or -1. A new device has at least `fewest` points.
+
+    `scores` are the log odds against the enrolled devices, and `drift` is part of their gallery's shift.
+    """
+    needed = np.maximum(-scores, _MEMBER_ODDS)
+    members = _assign(points, needed, _seeds(points, enrolled))
+    for number in range(_ROUNDS):
+        settled = number >= _SETTLING_ROUNDS
+        members = _without_small(members, (fewest + 1) // 2 if settled else 2)
+        if members.max() < 0:
+            return members
+        merged = _without_small(_merged(points, members, enrolled), 1) if settled else members
+        assigned = _assign(points, needed, _components(points, merged, enrolled))
+        steady = merged.max() == members.max() and np.mean(assigned != merged) <= 0.002
+        members = assigned
+        if settled and steady:
             break
-        if round_ >= 2:
-            members = _renumbered(_merged(points, members, enrolled), known, fewest)
-        before, members = members, _assign(points, enrolled, _centres(points, members, enrolled))
-        if round_ > 2 and np.count_nonzero(before != members) <= 0.002 * len(members):
-            break
-    return np.maximum(_renumbered(members, known, fewest) - known, -1)
+    members = _without_small(members, fewest)
+    if members.max() < 0:
+        return members
+    rows = members >= 0
+    margin = grouped.quantiles(scores[rows, None], members[rows], members.max() + 1)[:, 0] - threshold
+    fringe, sizes = margin < _NARROW_MISS, np.bincount(members[rows])
+    found = _components(points, members, enrolled)
+    centres = Points(found.centres, found.doubt + fringe[:, None] * _FRINGE_DRIFT * drift)
+    nearest = enrolled.shortlist(centres)
+    novelty = np.min([_evidence(enrolled, centres, rivals) for rivals in nearest.T], axis=0)
+    new = novelty > _SURE_OF_NOVELTY * (1 + fringe * _ODD_SESSION / sizes)
+    return _without_small(np.where(new[members], members, -1), fewest)
 
 
-def _seeds(points: Points, enrolled: Gallery) -> Points:
-    """Points that lie apart from the enrolled devices and from each other, the cleanest first."""
+def _seeds(points: Points, enrolled: Gallery) -> Gallery:
+    """Points that lie apart from each other, the cleanest first."""
+
+    def lone(rows: np.ndarray) -> Gallery:
+        return replace(enrolled, centres=points.position[rows], doubt=points.variance[rows])
+
     waiting = np.argsort(np.log(points.variance).mean(axis=1))
-    waiting = waiting[_best(points.at(waiting), enrolled)[1] < _SEED_ODDS + 3]
-    seeds: list[int] = []
+    seeds = []
     for _ in range(_MOST_BATCHES):
         if not len(waiting):
             break
         batch, waiting = waiting[:_SEED_BATCH], waiting[_SEED_BATCH:]
         everyone = np.tile(np.arange(len(batch)), (len(batch), 1))
-        explains = (
-            _with(enrolled, _lone(points.at(batch), enrolled)).odds(points.at(batch), everyone) > _SEED_ODDS
-        )
+        explained = lone(batch).odds(points.at(batch), everyone) > _SEED_ODDS
         chosen: list[int] = []
         for row in range(len(batch)):
-            if not explains[row, chosen].any():
+            if not explained[row, chosen].any():
                 chosen.append(row)
-        seeds += batch[chosen].tolist()
-        fresh = _with(enrolled, _lone(points.at(batch[chosen]), enrolled))
-        waiting = waiting[_best(points.at(waiting), fresh)[1] < _SEED_ODDS]
-    return _lone(points.at(np.array(seeds, int)), enrolled)
+        seeds.append(batch[chosen])
+        waiting = waiting[_best(points.at(waiting), lone(seeds[-1]))[1] <= _SEED_ODDS]
+    return lone(np.concatenate(seeds))
 
 
-def _lone(points: Points, enrolled: Gallery) -> Points:
-    return Points(points.position, points.variance + enrolled.shift).shrunk(enrolled.between)
-
-
-def _centres(points: Points, members: np.ndarray, enrolled: Gallery) -> Points:
-    rows = members >= len(enrolled.centres)
-    groups = members[rows] - len(enrolled.centres)
+def _components(points: Points, members: np.ndarray, enrolled: Gallery) -> Gallery:
+    rows = members >= 0
     shifted = Points(points.position[rows], points.variance[rows] + enrolled.shift)
-    return shifted.pooled(groups, groups.max(initial=-1) + 1).shrunk(enrolled.between)
+    centres = shifted.pooled(members[rows], members.max() + 1)
+    return replace(enrolled, centres=centres.position, doubt=centres.variance)
 
 
-def _assign(points: Points, enrolled: Gallery, centres: Points) -> np.ndarray:
-    """Each point's component, the enrolled devices coming first; -1 where none explains it."""
-    everyone = Points(
-        np.vstack([enrolled.centres, centres.position]), np.vstack([enrolled.doubt, centres.variance])
-    )
-    nearest, odds = _best(points, _with(enrolled, everyone))
-    return np.where(odds > _MEMBER_ODDS, nearest, -1)
+def _assign(points: Points, needed: np.ndarray, components: Gallery) -> np.ndarray:
+    nearest, odds = _best(points, components)
+    return np.where(odds > needed, nearest, -1)
 
 
 def _merged(points: Points, members: np.ndarray, enrolled: Gallery) -> np.ndarray:
-    """Join each new component to its nearest larger or enrolled one, unless the two are distinct."""
-    known = len(enrolled.centres)
-    centres = _centres(points, members, enrolled)
-    position = np.vstack([enrolled.centres, centres.position])
-    doubt = np.vstack([enrolled.doubt, centres.variance])
-    rows = np.flatnonzero(members >= known)
-    groups = members[rows] - known
+    """Join each component to its nearest larger one, unless the two are distinct."""
+    found = _components(points, members, enrolled)
+    centres, own = Points(found.centres, found.doubt), np.arange(len(found.centres))
+    groups, points = members[members >= 0], points.at(members >= 0)
     sizes = np.bincount(groups)
-    usual = sizes[:, None] / grouped.sums(1 / (points.variance[rows] + enrolled.shift), groups, len(sizes))
-    own = np.arange(known, len(position))
+    usual = sizes[:, None] / grouped.sums(1 / (points.variance + found.shift), groups, len(sizes))
+    rank = sizes - own / len(own)
 
-    candidates = _with(enrolled, Points(position, doubt)).shortlist(
-        Points(centres.position, usual - enrolled.shift)
-    )
-    apart = np.full(candidates.shape, np.inf)
+    candidates = found.shortlist(Points(found.centres, usual))
+    least = _DISTINCT * (1 + _LUMPY / found.tails)
+    apart = np.empty(candidates.shape)
     for column, other in enumerate(candidates.T):
-        gap = centres.position - position[other]
-        uncertain = centres.variance + doubt[other]
-        sure = enrolled.weights * np.square(gap) / (uncertain + 2 * enrolled.shift)
-        # How widely the members really lie along the line that joins the two.
-        direction = enrolled.weights * gap / usual
-        along = np.vecdot(points.position[rows] - centres.position[groups], direction[groups])
+        gap = found.centres - found.centres[other]
+        direction = found.weights * gap / usual
         length = np.vecdot(gap, direction)
+        # A stranger may scatter more widely than enrolled devices do, so look along the joining line.
+        along = np.abs(np.vecdot(points.position - found.centres[groups], direction[groups]))
         width = np.maximum(
-            (1.48 * grouped.quantiles(np.abs(along)[:, None], groups, len(sizes))[:, 0]) ** 2, length
+            np.square(1.48 * grouped.quantiles(along[:, None], groups, len(own))[:, 0]), length
         )
-        distance = (length - (enrolled.weights * uncertain / usual).sum(axis=1)) * length / (width + 1e-20)
-        evidence = (sure.sum(axis=1) - enrolled.weights.sum()) / 2
-        apart[:, column] = np.where(
-            other == own, np.inf, np.minimum(distance / _DISTINCT**2, evidence / _SURE)
-        )
-    rank = np.concatenate([np.full(known, np.inf), sizes - np.arange(len(sizes)) / len(sizes)])
-    apart[rank[candidates] <= rank[own, None]] = np.inf
-    target = np.arange(len(position))
-    joining = apart.min(axis=1) < 1
-    target[own[joining]] = candidates[joining, apart[joining].argmin(axis=1)]
+        chance = ((found.doubt + found.doubt[other]) / usual) @ found.weights
+        squared = (length - chance) * length / (width + 1e-20)
+        distinct = np.minimum(squared / least**2, _evidence(found, centres, other) / _SURE)
+        apart[:, column] = np.where(rank[other] > rank, distinct, np.inf)
+    target = np.where(apart.min(axis=1) < 1, candidates[own, apart.argmin(axis=1)], own)
     # One whose partner is itself moving waits for the next round.
-    target = np.where(target[target] == target, target, np.arange(len(target)))
-    return np.where(members < 0, -1, target[members])
+    target = np.where(target[target] == target, target, own)
+    return np.append(target, -1)[members]
 
 
-def _renumbered(members: np.ndarray, known: int, fewest: int) -> np.ndarray:
-    """Without the new components that have too few points."""
-    kept = np.bincount(members[members >= 0], minlength=known) >= fewest
-    kept[:known] = True
+def _evidence(gallery: Gallery, centres: Points, rivals: np.ndarray) -> np.ndarray:
+    """Roughly the log odds against each centre being its rival device, in another session."""
+    return (np.square(gallery.sigmas(centres, rivals)) - 1) @ gallery.weights / 2
+
+
+def _without_small(members: np.ndarray, fewest: int) -> np.ndarray:
+    """Numbered afresh, without the components that have too few points."""
+    kept = np.bincount(members[members >= 0]) >= fewest
     return np.append(np.where(kept, kept.cumsum() - 1, -1), -1)[members]
-
-
-def _with(enrolled: Gallery, centres: Points) -> Gallery:
-    return replace(enrolled, centres=centres.position, doubt=centres.variance)
 
 
 def _best(points: Points, gallery: Gallery) -> tuple[np.ndarray, np.ndarray]:

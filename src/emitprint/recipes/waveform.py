@@ -84,7 +84,12 @@ class WaveformRecipe(Recipe):
         rows = np.flatnonzero(evidence.foreign == 0)
         found = np.full(len(unknown), -1)
         if len(rows) >= MIN_GROUP:
-            found[rows] = find_strangers(evidence.points.at(rows), self.judge.gallery, MIN_GROUP)
+            judge, evidence, threshold = self.judge, evidence.at(rows), self.thresholds.limits[0]
+            batches = np.array_split(np.arange(len(rows)), -(-len(rows) // self.meter.batch_rows))
+            scores = np.concatenate([judge.judge(evidence.at(batch))[1] for batch in batches])
+            found[rows] = find_strangers(
+                evidence.points, scores, threshold, judge.gallery, judge.drift, MIN_GROUP
+            )
         return found
 
     def findings(self) -> Findings:

@@ -170,13 +170,10 @@ def _priors(meter: Meter, known: Labelled, sample_rate: float, sessions: Session
     # Until a device has been heard over several paths, anything unforeseen in its frames may be the path's.
     suspicion = 1 / sessions.paths**2 if sessions.paths < _ENOUGH_PATHS else 0.0
     shapes = np.vstack(list(flaws.values())), nuisances, paths * suspicion**0.5 if suspicion else paths[:0]
-    expected = [
-        Expected(
-            *(views.changes(view, meter.aligner.template, rows) for rows in shapes),
-            0.0 if unlike else suspicion,
-        )
-        for view in meter.views
-    ]
+    expected = []
+    for view in meter.views:
+        between, within, across = (views.changes(view, meter.aligner.template, rows) for rows in shapes)
+        expected.append(Expected(between, within, across, 0.0 if unlike else suspicion))
     if meter.frequency and sample_rate > 1:
         spread = _CRYSTAL_PPM * 1e-6 * meter.frequency / sample_rate
     else:

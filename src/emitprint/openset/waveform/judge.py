@@ -15,7 +15,7 @@ from emitprint.openset.waveform.gallery import Gallery, Points
 from emitprint.openset.waveform.scatter import Scatter, device_centres, session_shift
 from emitprint.openset.waveform.traces import Traces
 
-_DRIFT = 0.1  # how far a device moves from day to day, as a share of the spread among devices
+_DRIFT = 0.15  # how far a device moves from day to day, as a share of the spread among devices
 _CARRIER_DRIFT = 0.06
 _LEAST_CARRIER_DRIFT = 0.015  # as a share of the spread that crystals usually have
 _RECEIVER_SPREAD = 0.3  # how receivers differ, as a share of the spread among devices
