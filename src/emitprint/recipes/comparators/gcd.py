@@ -48,7 +48,7 @@ class GcdRecipe(Comparator):
     Options = GcdOptions
     needs = Needs(model=True, retraining=True, unlabelled=True)
 
-    centres: np.ndarray  # of the enrolled devices
+    means: np.ndarray  # of the enrolled devices
     strangers: np.ndarray  # the centres of the new clusters in the unlabelled pool
     thresholded: bool
 
@@ -61,19 +61,17 @@ class GcdRecipe(Comparator):
 
     @classmethod
     def learn(cls, training: Enrolment, settings: Settings) -> Self:
-        model, known = given_model(settings), training.device_count
-        if training.unlabelled:
-            centres = _clusters(model, training.unlabelled, training, settings, gcd_count).centres
-        else:
-            centres = class_means(model.embed(training.frames), training.labels)
-        return cls(model, centres[:known], centres[known:], settings.options.threshold)
+        model, pool = given_model(settings), training.unlabelled
+        means = class_means(model.embed(training.frames), training.labels)
+        centres = _clusters(model, pool, training, settings, gcd_count).centres if pool else means
+        return cls(model, means, centres[len(means) :], settings.options.threshold)
 
     def match(self, frames: Frames) -> tuple[np.ndarray, np.ndarray]:
         return self.score(frames)[:2]
 
     def score(self, frames: Frames) -> Scores:
         vectors = self.embed(frames)
-        distance, nearest = (column[:, 0] for column in nearest_by_distance(vectors, self.centres))
+        distance, nearest = (column[:, 0] for column in nearest_by_distance(vectors, self.means))
         accepted = distance <= (self.threshold if self.thresholded else np.inf)
         if len(self.strangers):
             accepted &= distance <= nearest_by_distance(vectors, self.strangers)[0][:, 0]

@@ -21,6 +21,10 @@ from emitprint.recipes.trained import given_model, training_job
 
 log = logging.getLogger(__name__)
 
+# The share of a device's enrolled frames that makes a new group its own:
+SPILT = 0.1  # where training has split the device, which would otherwise be rejected as new
+MOST = 0.5  # where the model met the device only without a label
+
 
 @dataclass(frozen=True)
 class OpenNcdOptions(BackboneOptions):
@@ -52,14 +56,13 @@ class OpenNcdRecipe(Comparator):
                 f"a model trained by {model.card.recipe} has no prototypes; train one with openncd"
             )
         prototypes = Prototypes(model.arrays["prototypes"], model.arrays["groups"])
-        owners = np.full(prototypes.groups.max() + 1, -1)
-        owners[: model.card.classes] = class_owners(model, training)
-        # A device that the model met without a label gets the new group that holds most of its frames.
+        owners = class_owners(model, training)
+        claims = np.full(prototypes.groups.max() + 1 - len(owners), -1)  # on the new groups
         groups = prototypes.group(model.embed(training.frames))
         for label, rows in enumerate(rows_by_label(training.labels)):
-            counts = np.bincount(groups[rows])
-            if label not in owners and owners[counts.argmax()] < 0 and 2 * counts.max() > len(rows):
-                owners[counts.argmax()] = label
+            shares = np.bincount(groups[rows], minlength=len(owners) + len(claims))[len(owners) :] / len(rows)
+            claims[(claims < 0) & (shares > (SPILT if label in owners else MOST))] = label
+        owners = np.append(owners, claims)
         require_every_device(owners, training)
         return cls(model, prototypes, owners, settings.options.threshold)
 

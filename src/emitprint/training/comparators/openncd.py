@@ -47,7 +47,7 @@ class Prototyping(Tuning):
     def __init__(self, encoder: HybridEncoder, run: Run) -> None:
         super().__init__(encoder, run)
         self.run = run
-        self.network = Projected(encoder)
+        self.network = Projected(encoder).to(run.device)
         self.supervised = True
         # Prototypes start at samples, since a few hundred steps would never bring random ones to the data.
         rng, count = np.random.default_rng(run.job.seed), max(PROTOTYPES, PROTOTYPES_A_CLASS * run.classes)

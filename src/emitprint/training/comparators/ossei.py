@@ -68,7 +68,7 @@ class ClassAutoencoding(Baseline):
         return [torch.optim.AdamW(self.parameters(), 1e-3, weight_decay=1e-4)]
 
     def begin_epoch(self, epoch: int, epochs: int, rng: np.random.Generator) -> None:
-        self.contrast, self.beta = np.linspace(FIRST_WEIGHTS, LAST_WEIGHTS, epochs)[epoch]
+        self.contrast, self.beta = np.linspace(FIRST_WEIGHTS, LAST_WEIGHTS, epochs)[epoch].tolist()
 
     def loss(self, batch: Batch) -> Tensor:
         outputs, labels = self.network.classifier(batch["samples"]), batch["labels"]

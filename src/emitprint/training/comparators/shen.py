@@ -64,10 +64,10 @@ class ShenNetwork(nn.Module):
             Block(narrow, narrow, image),
             Block(narrow, wide, image),
             Block(wide, wide, image),
-            nn.AvgPool2d((2 if image else 1, 2)),
-            nn.Flatten(),
         )
         blank = torch.from_numpy(intake.samples(np.zeros((1, intake.width), np.complex64)))
+        height, width = self._maps(blank).shape[2:]
+        self.trunk.extend([nn.AvgPool2d((min(height, 2), min(width, 2))), nn.Flatten()])
         self.dense = nn.Linear(self._maps(blank).shape[1], dimensions)
         for name, weights in self.named_parameters():  # as Keras starts them
             (nn.init.zeros_ if name.endswith("bias") else nn.init.xavier_uniform_)(weights)
