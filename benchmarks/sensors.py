@@ -1,6 +1,6 @@
 """The figures of docs/default-sensors.md: the default recipe on sensors and remotes.
 
-python benchmarks/sensors.py DATA [--simulated] [--ablation] [--speed]
+python benchmarks/sensors.py DATA [--simulated] [--groups] [--ablation] [--speed]
 
 DATA holds tesla/, oregon/ and remote/. Each real file is judged by its lowest-scoring burst.
 """
@@ -158,6 +158,28 @@ def simulated(site: Site) -> dict[str, dict[str, float]]:
     return {name: averaged(results) for name, results in runs.items()}
 
 
+def print_fused_and_calibrated() -> None:
+    """Weak bursts, where fusing has noise to average; then a receiver that is 30 ppm off."""
+    rejected: dict[int, list[float]] = {1: [], 3: [], 10: []}
+    named: dict[str, list[float]] = {"before": [], "after": []}
+    for seed in SEEDS:
+        site = replace(MAKES["PWM, SAW"], seed=seed, snr_db=10)
+        recipe, _, _ = fitted(site.frames(4, 6, temperature=22).with_columns(group=None))
+        later = site.frames(4, 10, days=range(1, 7))
+        cell, packet = np.divmod(np.arange(len(later)), 10)
+        for size, shares in rejected.items():
+            shares.append(1 - recipe.fuse(later[packet < size], cell[packet < size]).accepted.mean())
+        attic = later.with_columns(receiver="attic", frequency=later.frequency * (1 + 30e-6))
+        device, sample = cell // 6, cell % 6 == 0
+        for name, used in zip(
+            named, (recipe, recipe.calibrated(Enrolment(attic[sample], device[sample]))), strict=True
+        ):
+            scores = used.score(attic[~sample & (packet < 2)])
+            named[name].append(np.mean(scores.accepted & (scores.nearest == device[~sample & (packet < 2)])))
+    print("frr by group size:", {size: round(float(np.mean(shares)), 3) for size, shares in rejected.items()})
+    print("ccr by calibration:", {name: round(float(np.mean(shares)), 3) for name, shares in named.items()})
+
+
 def altered(change: Callable[[Measurements], Measurements]) -> AbstractContextManager[object]:
     return mock.patch("emitprint.recipes.physical.measure", lambda *given: change(measure(*given)))
 
@@ -205,7 +227,7 @@ def print_speed(data: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
-    for option in ("--simulated", "--ablation", "--speed"):
+    for option in ("--simulated", "--groups", "--ablation", "--speed"):
         parser.add_argument(option, action="store_true")
     chosen = parser.parse_args()
     for name, value in figures(chosen.data).items():
@@ -215,6 +237,8 @@ def main() -> None:
             print(
                 f"{make:31}{condition:13}", *(f"{key} {value:.3f}" for key, value in result.items()), sep="  "
             )
+    if chosen.groups:
+        print_fused_and_calibrated()
     for name, change in ablations().items() if chosen.ablation else ():
         with change:
             real, made = figures(chosen.data), simulated(MAKES["Manchester, slow SAW"])
