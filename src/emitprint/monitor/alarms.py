@@ -72,7 +72,8 @@ class Alarms:
         return events
 
     def _subject(self, key: tuple[str | None, str | None], now: float) -> _Subject:
-        subject = self._subjects[key] = self._subjects.pop(key, None) or _Subject(now)
+        subject = self._subjects.setdefault(key, _Subject(now))
+        self._subjects.move_to_end(key)
         if len(self._subjects) > MOST_SUBJECTS:
             self._subjects.popitem(last=False)
         return subject

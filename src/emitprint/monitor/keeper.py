@@ -44,9 +44,7 @@ class Keeper:
         try:
             self.present = self._registry.judge()
         except EmitprintError:
-            if self._registry.roster.devices:
-                raise
-            self.present = None
+            self.present = self._registry.judge() if self._registry.roster.devices else None
 
     def store(self) -> list[Judged]:
         """Write what waits, and return it."""
@@ -60,18 +58,19 @@ class Keeper:
         return batches
 
     def sync(self) -> list[Judged]:
-        """Like `refresh` and `store`, but a fault such as a full disk is logged once and outlasted."""
+        """Like `store` and `refresh`, but a fault such as a full disk is logged once and outlasted."""
+        stored = []
         try:
-            self.refresh()
             stored = self.store()
+            self.refresh()
         except Exception as error:
             if not self._is_failing:
                 log.warning("%s; verdicts go on, and are stored when that is possible again", error)
             with self._changed:
                 self._is_failing = True
                 self._changed.notify_all()
-            return []
-        self._is_failing = False
+        else:
+            self._is_failing = False
         return stored
 
 

@@ -37,7 +37,7 @@ _DEFAULT_TOPIC = "emitprint"
 def open_outlets(webhook: str | None, mqtt: str | None) -> Iterator[list[Callable[[Event], None]]]:
     """Listeners for a `Monitor`. On leaving, each gets a few seconds to deliver what it holds."""
     with ExitStack() as stack:
-        listeners = []
+        listeners: list[Callable[[Event], None]] = []
         for kind, url in ((Webhook, webhook), (Mqtt, mqtt)):
             if url:
                 outlet: Webhook | Mqtt = kind(url)

@@ -91,7 +91,8 @@ class Watch:
                 reader = threads.submit(
                     self._backlog.fill, self._source.blocks(stop=self._last_sample or None)
                 )
-                threads.submit(self._tend, is_over)
+                tender = threads.submit(self._tend, is_over)
+                tender.add_done_callback(lambda _: self.stop())
                 try:
                     self._identify_all()
                 finally:
@@ -99,6 +100,7 @@ class Watch:
                     self._backlog.close()
                     is_over.set()
             reader.result()
+            tender.result()
             ending = "ended"
         finally:
             self._ending = ending

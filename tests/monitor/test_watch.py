@@ -1,0 +1,223 @@
+import itertools
+import json
+import signal
+import sqlite3
+import subprocess
+import sys
+import threading
+from contextlib import closing
+
+import numpy as np
+import pytest
+import scene
+import zmq
+from rtl_tcp_server import Drop, Restart, RtlTcpServer, Stall
+from scene import ENROLLED, OPTIONS, RATE, STRANGER, TUNING, air, until
+
+from emitprint import InputError, Registry, load
+from emitprint.io.datatypes import CU8
+from emitprint.io.live import Patience
+from emitprint.monitor import discovery
+
+MIXED = ((*ENROLLED, STRANGER), 3)
+QUICK = Patience(stall=0.3, first_retry=0.01, longest_retry=0.05)
+
+
+def seconds_of(stored):
+    return len(stored) / 2 / RATE
+
+
+def outcome(verdicts):
+    rows = [(one.index, one.start, one.length, one.time, one.verdict, one.nearest) for one in verdicts]
+    return rows, pytest.approx([one.score for one in verdicts], abs=1e-3)
+
+
+@pytest.fixture(scope="module")
+def from_file(enrolled, tmp_path_factory):
+    path = scene.write(tmp_path_factory.mktemp("air") / "air.cu8", *MIXED)
+    with Registry(enrolled) as registry:
+        verdicts = registry.identify(load(path, **TUNING), remember=False)
+    assert len(verdicts) == 12
+    assert set(verdicts.verdict) == {"known", "unknown"}
+    rows, scores = outcome(verdicts)
+    return rows, scores.expected
+
+
+@pytest.mark.parametrize("chunks", [(1 << 20,), (4097, 1, 16383), (333,)])
+def test_rtl_tcp_gives_the_verdicts_of_the_file_however_it_is_chunked(watching, from_file, chunks):
+    stored = air(*MIXED)[0]
+    with RtlTcpServer([stored], chunks) as server, watching(server.url, duration=seconds_of(stored)) as seen:
+        seen.thread.join()
+        assert len(seen.registry.sightings()) == 12
+    assert outcome(seen.verdicts) == from_file
+
+
+def test_a_zmq_socket_gives_the_verdicts_of_the_file(watching, from_file):
+    stored = air(*MIXED)[0]
+    with zmq.Context() as context, context.socket(zmq.PUSH) as sink:
+        port = sink.bind_to_random_port("tcp://127.0.0.1")
+        with watching(f"zmq+pull://127.0.0.1:{port}", format=None, duration=seconds_of(stored)) as seen:
+            for piece in np.array_split(CU8.decode(stored), 37):
+                sink.send(piece.tobytes())
+            seen.thread.join()
+    assert outcome(seen.verdicts) == from_file
+
+
+def test_a_replay_prints_identifys_keys_and_stops_after_its_duration(cli, site, tmp_path):
+    path = scene.write(tmp_path / "air.cu8", *MIXED)
+    whole = cli("identify", site, path, *OPTIONS, "--json", "--no-remember").records
+    duration = whole[3]["time"] - 0.005
+    live = cli("watch", site, path, *OPTIONS, "--json", "--no-discover", "--duration", duration).records
+    assert [record | {"timestamp": None, "score": 0} for record in live] == [
+        record | {"score": 0} for record in whole[:3]
+    ]
+    assert all(record["timestamp"] > 1e9 for record in live)
+    table = cli("watch", site, path, *OPTIONS, "--no-discover", "--duration", duration)
+    assert table.stdout.split()[:3] == ["heard", "snr_db", "verdict"]
+    assert "3 bursts" in table.stderr
+
+
+def test_a_file_on_standard_input_is_whole_and_its_stranger_is_discovered(site, tmp_path):
+    traffic = ((*ENROLLED, STRANGER), 30)
+    assert seconds_of(air(*traffic)[0]) > 7  # more than the backlog holds
+    with scene.write(tmp_path / "air.cu8", *traffic).open("rb") as file:
+        command = [sys.executable, "-m", "emitprint", "watch", site, "-", *OPTIONS, "--json"]
+        result = subprocess.run(command, stdin=file, capture_output=True, text=True, check=True)
+    records = [json.loads(line) for line in result.stdout.splitlines()]
+    assert [record["index"] for record in records if "event" not in record] == list(range(120))
+    events = [record["event"] for record in records if "event" in record]
+    assert set(events) == {"stranger", "new_device"}
+    assert len(events) <= 4
+    with Registry(site) as registry:
+        assert [one.device for one in registry.devices() if not one.confirmed] == ["new-1"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send these to one process")
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_loses_nothing(site, tmp_path, number):
+    stored = air(*MIXED)[0]
+    last = load(scene.write(tmp_path / "air.cu8", *MIXED), **TUNING).frames()[-1:]
+    # The stream falls silent 2 ms after the last burst, which only a flush can then bring out.
+    with RtlTcpServer([stored[: 2 * int(last.start[0] + last.span[0] + 0.002 * RATE)]]) as server:
+        command = [sys.executable, "-m", "emitprint", "watch", site, server.url, *OPTIONS, "--json"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+            before = list(itertools.takewhile(lambda line: '"outage"' not in line, process.stdout))
+            process.send_signal(number)
+            after = list(process.stdout)
+    assert process.returncode == 0
+    assert sum('"verdict"' in line for line in before) < 12
+    assert sum('"verdict"' in line for line in before + after) == 12
+    with Registry(site) as registry:
+        assert len(registry.sightings()) == 12
+        assert registry.unknown_count() == sum('"verdict":"unknown"' in line for line in before + after)
+
+
+def test_a_stall_and_a_restart_are_reported_and_outlasted(watching):
+    parts = [air(ENROLLED, 1, take) for take in (1, 2, 3)]
+    script = [parts[0][0], Stall(0.45), parts[1][0], Restart(0.1), parts[2][0]]
+    duration = sum(seconds_of(stored) for stored, _ in parts)
+    with RtlTcpServer(script) as server, watching(server.url, patience=QUICK, duration=duration) as seen:
+        seen.thread.join()
+    assert [one.nearest for one in seen.verdicts] == [sender for _, senders in parts for sender in senders]
+    assert [event.event for event in seen.events][-4:] == ["outage", "recovered"] * 2
+
+
+def test_a_flapping_source_does_not_flood_the_operator(watching):
+    with RtlTcpServer([bytes(2000), Drop()] * 20) as server, watching(server.url, patience=QUICK) as seen:
+        until(server.finished.is_set)
+    assert [event.event for event in seen.events] == ["outage", "recovered"] * 5
+
+
+def test_a_watch_that_cannot_keep_up_drops_blocks_counts_them_and_goes_on(watching):
+    released = threading.Event()
+    script = (air(ENROLLED, 2, take)[0] for take in itertools.cycle((1, 2)))
+    with (
+        RtlTcpServer(script, sample_rate=RATE) as server,
+        watching(server.url, on_verdicts=[lambda _: released.wait(60)], backlog=0.1) as seen,
+    ):
+        until(lambda: seen.watch.status().dropped_blocks >= 3)
+        assert seen.watch.status().backlog_seconds <= 0.14
+        released.set()
+        until(lambda: len(seen.verdicts) >= 8)
+    counts = [event.count for event in seen.events if event.event == "dropped"]
+    assert sum(counts) == seen.watch.status().dropped_blocks
+
+
+def gated(first, gate, rest):
+    """A script that goes on to `rest` once `gate` is set."""
+    yield first
+    while not gate.is_set():
+        yield Stall(0.01)
+    yield from rest
+
+
+def test_another_connections_enrolment_is_picked_up(watching, site):
+    gate, stranger = threading.Event(), [air((STRANGER,), 4, take)[0] for take in (1, 2)]
+    script = gated(stranger[0], gate, itertools.repeat(stranger[1]))
+    with RtlTcpServer(script, sample_rate=RATE) as server, watching(server.url) as seen:
+        until(lambda: len(seen.verdicts) >= 3)
+        assert {one.verdict for one in seen.verdicts} == {"unknown"}
+        scene.enrol(site, [STRANGER])
+        gate.set()
+        until(lambda: seen.verdicts[-1].device == f"tx{STRANGER:02}")
+
+
+def test_verdicts_do_not_wait_for_a_locked_registry(watching, site):
+    gate = threading.Event()
+    with (
+        RtlTcpServer(gated(b"", gate, [air(*MIXED)[0]])) as server,
+        watching(server.url) as seen,
+        closing(sqlite3.connect(site, isolation_level=None)) as other,
+    ):
+        other.execute("BEGIN EXCLUSIVE")
+        gate.set()
+        until(lambda: len(seen.verdicts) >= 11)
+    with Registry(site) as registry:
+        assert len(registry.sightings()) == len(seen.verdicts)
+
+
+def test_a_full_disk_is_reported_once_and_outlasted(watching, monkeypatch, caplog):
+    attempts = []
+
+    def fail(self, batches):
+        attempts.append(batches)
+        raise InputError("site.db", "database or disk is full")
+
+    monkeypatch.setattr(Registry, "remember", fail)
+    with RtlTcpServer([air(*MIXED)[0]]) as server, watching(server.url) as seen:
+        until(lambda: len(attempts) >= 2 and len(seen.verdicts) >= 11)
+        monkeypatch.undo()
+        until(lambda: len(seen.registry.sightings()) >= 11)
+    assert caplog.text.count("disk is full") == 1
+
+
+def test_a_stranger_is_discovered_while_watching_and_stays_unconfirmed(watching, monkeypatch):
+    monkeypatch.setattr(discovery, "SHORTEST_PAUSE", 0.3)
+    gate = threading.Event()
+    script = gated(air((STRANGER,), 20)[0], gate, itertools.repeat(air((STRANGER,), 4, 2)[0]))
+    with RtlTcpServer(script) as server, watching(server.url, discover=True, backlog=0.2) as seen:
+        until(lambda: any(event.event == "new_device" for event in seen.events))
+        gate.set()
+        until(lambda: seen.verdicts[-1].verdict == "unconfirmed")
+        seen.monitor.hurry()
+    assert "known" not in {one.verdict for one in seen.verdicts}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--duration", "0"], "positive"),
+        (["--duration", "nan"], "positive"),
+        (["--webhook", "ftp://127.0.0.1/events"], "https://"),
+        (["--mqtt", "mqtt://127.0.0.1:port"], "mqtt://"),
+        (["--mqtt", "mqtt://127.0.0.1/a/#"], "topic"),
+        (["--signal", "wifi"], "holds burst devices"),
+    ],
+)
+def test_wrong_usage_is_explained(cli, site, arguments, cause):
+    assert cause in cli("watch", site, "-", *OPTIONS, *arguments, status=2).stderr
+
+
+def test_a_missing_registry_is_not_created(cli, tmp_path):
+    assert "no such registry" in cli("watch", tmp_path / "none.db", "-", *OPTIONS, status=1).stderr
+    assert not list(tmp_path.iterdir())
