@@ -112,10 +112,7 @@ class WaveformRecipe(Recipe):
         gaps = evidence.points.position - gallery.centres[labels]
         variance = gallery.allowance(evidence.points, labels)
         axes = reporting.feature_axes(self.meter, self.judge)
-        each = (reporting.along(shapes, gaps, variance) for shapes in axes.values())
-        sigmas = np.column_stack(
-            [row[:, 0] if row.shape[1] == 1 else np.abs(row).max(axis=1) for row in each]
-        )
+        sigmas = np.column_stack([reporting.departure(shapes, gaps, variance) for shapes in axes.values()])
         carrier = gaps[:, 0] * self.meter.carrier_unit * frames.sample_rate
         unit = "Hz" if frames.sample_rate > 1 else "cycles a sample"
         explained: list[list[Deviation]] = []

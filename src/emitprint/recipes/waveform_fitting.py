@@ -13,7 +13,7 @@ from emitprint.encoders.waveform.alignment import Aligner
 from emitprint.encoders.waveform.expectations import expectations
 from emitprint.encoders.waveform.measuring import Measured, Meter
 from emitprint.encoders.waveform.stretch import Stretch, evenly
-from emitprint.encoders.waveform.subspace import Expected
+from emitprint.encoders.waveform.whitening import Expected
 from emitprint.errors import UsageError
 from emitprint.io.frames import Frames
 from emitprint.openset import grouped
@@ -34,6 +34,8 @@ _CARRIER_CYCLES = 0.3  # the usual spread in one frame's length, where the frequ
 _ENOUGH_PATHS = 3
 _UNLIKE = 0.05  # variance among the devices' mean waveforms, whose power is 1
 _TAILS, _UNLIKE_TAILS = 40.0, 10.0  # unlike devices do not share one way of varying
+_FEWEST_TO_CORRELATE = 30  # frames, beyond each device's first
+_USUAL_NOISE = 0.03  # of the signal's power
 _FEWEST_UNSEEN = 30
 
 
@@ -170,10 +172,15 @@ def _priors(meter: Meter, known: Labelled, sample_rate: float, sessions: Session
     # Until a device has been heard over several paths, anything unforeseen in its frames may be the path's.
     suspicion = 1 / sessions.paths**2 if sessions.paths < _ENOUGH_PATHS else 0.0
     shapes = np.vstack(list(flaws.values())), nuisances, paths * suspicion**0.5 if suspicion else paths[:0]
+    hiss = np.random.default_rng(0).normal(0, (_USUAL_NOISE / 2) ** 0.5, (2, meter.width, 2)) @ [1, 1j]
+    correlate = bool(len(known.labels) - known.labels.max() > _FEWEST_TO_CORRELATE)
     expected = []
     for view in meter.views:
         between, within, across = (views.changes(view, meter.aligner.template, rows) for rows in shapes)
-        expected.append(Expected(between, within, across, 0.0 if unlike else suspicion))
+        noise = float(
+            np.square(views.changes(view, meter.aligner.template, hiss)).sum() / (len(hiss) * within.shape[1])
+        )
+        expected.append(Expected(between, within, across, 0.0 if unlike else suspicion, noise, correlate))
     if meter.frequency and sample_rate > 1:
         spread = _CRYSTAL_PPM * 1e-6 * meter.frequency / sample_rate
     else:

@@ -14,6 +14,7 @@ from emitprint.io.frames import Frames
 from emitprint.signals.dsp import power
 
 SAMPLES_A_BATCH = 1 << 16  # so that a batch stays in the processor's cache
+_LEAST_PRESENT = 0.85  # of the template's energy; a shorter frame is not measured
 
 
 class Measured(NamedTuple):
@@ -62,11 +63,12 @@ class Meter:
 
     def align(self, frames: Frames, rows: slice | np.ndarray = slice(None)) -> Aligned:
         iq, length = frames.iq[rows, self.first : self.first + self.width], frames.length[rows] - self.first
-        if length.min(initial=self.width) >= self.width:
+        if length.min(initial=iq.shape[1]) >= self.width:
             return self.aligner.align(iq)
         iq = np.pad(iq, ((0, 0), (0, self.width - iq.shape[1]))) * (np.arange(self.width) < length[:, None])
         aligned = self.aligner.align(iq, length)
-        aligned.misfit[2 * length < self.aligner.start + self.width] = np.inf
+        energy = np.append(0, power(self.aligner.template).cumsum())
+        aligned.misfit[energy[np.clip(length, 0, self.width)] < _LEAST_PRESENT * energy[-1]] = np.inf
         return aligned
 
     def measure(self, frames: Frames, rows: slice | np.ndarray) -> Measured:

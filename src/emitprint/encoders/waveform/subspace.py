@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from emitprint.encoders.waveform.whitening import whitening
+from emitprint.encoders.waveform.whitening import Expected, whitening
 
 _MOST_DIRECTIONS = 24
 _FEWEST_DIRECTIONS = 4
@@ -20,15 +20,6 @@ _BAND_PRIOR = 6.0  # numbers' worth of belief that a band is as noisy as the res
 class Reading(NamedTuple):
     position: np.ndarray  # (rows, directions)
     noise: np.ndarray  # (rows, directions): the variance to expect, where a usual frame has about 1
-
-
-class Expected(NamedTuple):
-    """Changes to a view's vector, one a row, that physics predicts."""
-
-    flaws: np.ndarray  # between devices
-    nuisances: np.ndarray  # between one device's frames
-    paths: np.ndarray  # between paths to a receiver, where the enrolment has too few to show them
-    suspicion: float  # the share of any other difference between devices that may be their paths'
 
 
 class Learnt(NamedTuple):
@@ -55,7 +46,7 @@ class Subspace:
         # Noisy frames count for less, but still show best what noise looks like.
         emphasis = np.sqrt(weights)
         residuals = (vectors - means[labels]) * np.sqrt(emphasis / emphasis.mean())[:, None]
-        whitener, variance = whitening(residuals, parts, freedom, expected.nuisances, expected.paths)
+        whitener, variance = whitening(residuals, parts, freedom, expected)
         mean = means.mean(axis=0)
         centres = (means - mean) @ whitener
         doubt = np.bincount(labels, weights**2) / np.bincount(labels, weights) ** 2

@@ -72,7 +72,7 @@ class Spectrogram(msgspec.Struct, frozen=True, tag=True):
         image = spectrogram(aligned.iq)
         for axis in (1, 2):
             image = np.add.reduceat(image, _even_edges(image.shape[axis], _SPECTROGRAM_CELLS), axis=axis)
-        return image.reshape(len(image), -1)
+        return image.reshape(len(image), image.shape[1] * image.shape[2])
 
 
 class Learned(msgspec.Struct, frozen=True, tag=True):

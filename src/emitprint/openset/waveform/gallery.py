@@ -114,4 +114,4 @@ class Gallery:
 
 def _product(stack: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """`stack @ matrix` in one product, which NumPy would do row by row."""
-    return (stack.reshape(-1, len(matrix)) @ matrix).reshape(*stack.shape[:2], -1)
+    return (stack.reshape(-1, len(matrix)) @ matrix).reshape(*stack.shape[:2], matrix.shape[1])

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from emitprint.encoders.waveform.measuring import Measured
-from emitprint.encoders.waveform.subspace import Expected, Learnt, Reading, Subspace
+from emitprint.encoders.waveform.subspace import Learnt, Reading, Subspace
+from emitprint.encoders.waveform.whitening import Expected
 from emitprint.openset import grouped
 from emitprint.openset.waveform.gallery import Gallery, Points
 from emitprint.openset.waveform.scatter import Scatter, device_centres, session_shift
@@ -19,6 +20,8 @@ _DRIFT = 0.15  # how far a device moves from day to day, as a share of the sprea
 _CARRIER_DRIFT = 0.06
 _LEAST_CARRIER_DRIFT = 0.015  # as a share of the spread that crystals usually have
 _RECEIVER_SPREAD = 0.3  # how receivers differ, as a share of the spread among devices
+_USUAL_READING = 0.8
+_MANY_FRAMES = 25  # of one device
 _FOREIGN = 20.0  # what a frame scores for each factor of e by which it is too unlike the template
 
 
@@ -74,7 +77,7 @@ class Judge:
         """Labels run from 0 without gaps. Every view has weight 1, and the traces 0."""
         measured, labels, count = known.measured, known.labels, int(known.labels.max()) + 1
         sessions = grouped.numbered(known.sessions)
-        parts = sessions if sessions.max() >= 2 * count + 4 else np.arange(len(labels))
+        parts = _independent_parts(labels, sessions)
         learnt = [
             Subspace.fit(vectors, labels, parts, expected)
             for vectors, expected in zip(measured.vectors, priors.views, strict=True)
@@ -82,6 +85,8 @@ class Judge:
         subspaces = [view.subspace for view in learnt]
         reading = _read(subspaces, measured)
         scatter = Scatter.fit(reading, sessions)
+        # Frames look cleaner to the whitening that was learned from them than they are.
+        reading.noise[:] *= np.maximum(_USUAL_READING / np.median(reading.noise, axis=0), 1)
         points = _distrusting_outliers(scatter.points(reading), labels)
         means, owners = points.pooled(sessions, sessions.max() + 1), labels[grouped.first_rows(sessions)]
         shift = session_shift(means, owners)
@@ -213,6 +218,14 @@ def _distrusting_outliers(points: Points, labels: np.ndarray) -> Points:
     return Points(
         points.position, points.variance * np.square(np.maximum(excess, 1), dtype=np.float32)[:, None]
     )
+
+
+def _independent_parts(labels: np.ndarray, sessions: np.ndarray) -> np.ndarray:
+    """Numbers for rows that may be alike. A device's few rows are, since their own mean is taken from them."""
+    devices = labels.max() + 1
+    if devices >= 3 and len(labels) < _MANY_FRAMES * devices:
+        return labels
+    return sessions if sessions.max() >= 2 * devices + 4 else np.arange(len(labels))
 
 
 def _carrier_drift(between: float, priors: Priors) -> float:

@@ -16,6 +16,7 @@ ENOUGH_HELD_OUT = 100  # frames; with fewer, thresholds also lean on frames draw
 _GROUP_SIZES = (1, 2, 3, 5, 10, 20, 40)
 _DRAWS = 3000
 _DRIFT_TAILS = 5
+_FLATTERY = 2.0  # a centre errs by this many times its variance, since its noise helped to choose directions
 _STRAY_ODDS = -6.0
 _STRAY_SPREADS = 5.0
 _MOST_STRAYS = 0.4  # of a device's frames
@@ -121,7 +122,7 @@ def _imagined(judge: Judge, usual: Points, size: int, rng: np.random.Generator) 
     # The frames that a judge was fitted to look cleaner to it than others will.
     variance = np.maximum(usual.variance[rows], judge.scatter.jitter + judge.scatter.gain)
     variance *= Points(*np.ones((2, size, 1))).pooled(np.zeros(size, int), 1).variance
-    position = gallery.centres[labels] + _drawn(gallery.shift + gallery.doubt[labels], rng)
+    position = gallery.centres[labels] + _drawn(gallery.shift + _FLATTERY * gallery.doubt[labels], rng)
     position += rng.normal(size=variance.shape) * np.sqrt(variance * rng.gamma(16, 1 / 16, (_DRAWS, 1)))
     return -np.logaddexp.reduce(gallery.match(Points(position, variance))[1], axis=1)
 

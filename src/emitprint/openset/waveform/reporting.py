@@ -41,6 +41,14 @@ def along(axes: np.ndarray, gaps: np.ndarray, variance: np.ndarray) -> np.ndarra
     return (gaps / variance) @ axes.T / np.sqrt((1 / variance) @ np.square(axes).T)
 
 
+def departure(axes: np.ndarray, gaps: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """Each row's gap in one feature. With several axes it is the largest, less what chance alone gives."""
+    sigmas = along(axes, gaps, variance)
+    if len(axes) == 1:
+        return sigmas[:, 0]
+    return np.sqrt(np.maximum(np.square(sigmas).max(axis=1) - 2 * np.log(len(axes)), 0))
+
+
 def separation(meter: Meter, judge: Judge) -> dict[str, float]:
     """Each feature's spread among the enrolled devices over its spread in one."""
     centres = judge.gallery.centres
