@@ -60,7 +60,7 @@ def test_a_reused_first_stage_is_the_one_that_would_be_trained(name):
     assert all(np.array_equal(alone.arrays[name], started.arrays[name]) for name in weights)
 
 
-@pytest.mark.parametrize("spec", ["medae:shrinkage,epochs=8", "shen:input=iq,epochs=25"])
+@pytest.mark.parametrize("spec", ["medae:shrinkage,epochs=8", "shen:input=iq,multipath=false,epochs=25"])
 def test_the_other_forms_learn(spec):
     recipe, settings = prepare(spec, 0.03, 42, model(spec))
     assert closed(recipe.fit(enrolment(), settings)) >= 0.75

@@ -17,6 +17,7 @@ from emitprint.recipes.trained import Dimensions, Epochs, training_job
 class ShenOptions:
     size: Literal["small", "paper"] = "small"
     input: Transform = "spectrogram"
+    multipath: bool = True  # false for training data that has been through random channels already
     dimensions: Dimensions = 512
     epochs: Epochs = 1000
 

@@ -25,8 +25,9 @@ PROTOTYPES, PROTOTYPES_A_CLASS = 100, 5
 BATCH = 128
 GROUPING = (0.05, 0.5)  # the shares of the epochs after which it starts and stops
 RATE_DROPS = (0.6, 0.8)
-RESOLUTIONS = np.geomspace(12, 2, 6)
+RESOLUTIONS = np.geomspace(2, 12, 6)  # coarsest first, since a fine one can split a class yet tie
 JITTER = 0.05
+LENGTH = PROJECTED**0.5  # that of a Gaussian prototype, which sets how fast Adam turns it
 TINY = 1e-8
 
 
@@ -57,7 +58,7 @@ class Prototyping(Tuning):
             groups, members = np.arange(count) % run.classes, rows_by_label(self.examples.labels)
             drawn = np.array([rng.choice(members[group]) for group in groups])
         starts = infer(self.network, self.examples[drawn])["embedding"].cpu()
-        self.prototypes = nn.Parameter(starts + JITTER * torch.randn(count, PROJECTED))
+        self.prototypes = nn.Parameter(LENGTH * (starts + JITTER * torch.randn(count, PROJECTED)))
         self.register_buffer("groups", torch.from_numpy(groups))
 
     def optimisers(self) -> list[torch.optim.Optimizer]:
@@ -74,10 +75,9 @@ class Prototyping(Tuning):
         stop = max(int(GROUPING[1] * epochs), first + 1)
         self.supervised = epoch >= stop
         if first <= epoch < stop:
-            admitted = int(np.ceil(len(RESOLUTIONS) * (epoch + 1 - first) / (stop - first)))
             embeddings = infer(self.network, self.examples)["embedding"].cpu().numpy()
             labels, seed = self.run.training.labels, int(rng.integers(2**31))
-            groups = regrouped(self.unit_prototypes(), embeddings, labels, RESOLUTIONS[:admitted], seed)
+            groups = regrouped(self.unit_prototypes(), embeddings, labels, RESOLUTIONS, seed)
             if groups is not None:
                 self.groups.copy_(torch.from_numpy(groups))
 

@@ -97,8 +97,8 @@ def rician_channel(iq: np.ndarray, sample_rate: float, rng: np.random.Generator)
     return first + (final - first) * np.linspace(0, 1, width, dtype=np.float32)
 
 
-def augmented(examples: Examples, rng: np.random.Generator) -> Examples:
-    faded = rician_channel(examples.iq, examples.intake.sample_rate, rng)
+def augmented(examples: Examples, multipath: bool, rng: np.random.Generator) -> Examples:
+    faded = rician_channel(examples.iq, examples.intake.sample_rate, rng) if multipath else examples.iq
     return replace(examples, iq=unit_power(noise(faded, rng.uniform(*SNR_DB, len(faded)), rng)))
 
 
@@ -124,7 +124,7 @@ class Triplets(Objective):
         self.network = network
         self.run = run
         rng = np.random.default_rng(run.job.seed)  # every epoch is judged on the same channels and triplets
-        self.judged = augmented(run.validation, rng)
+        self.judged = augmented(run.validation, run.job.options.multipath, rng)
         self.judged_triplets = random_triplets(self.judged.labels, JUDGED_TRIPLETS, rng)
 
     def optimisers(self) -> list[torch.optim.Optimizer]:
@@ -142,7 +142,7 @@ class Triplets(Objective):
         training = self.run.training
         steps = max(len(training) // TRIPLETS, FEWEST_STEPS)
         for rows in np.split(random_triplets(training.labels, steps * TRIPLETS, rng), steps, axis=1):
-            yield augmented(training[rows.ravel()], rng).batch()
+            yield augmented(training[rows.ravel()], self.run.job.options.multipath, rng).batch()
 
     def loss(self, batch: Batch) -> Tensor:
         return triplet_loss(*feed(self.network, batch)["embedding"].chunk(3))
