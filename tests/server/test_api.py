@@ -14,6 +14,7 @@ from radios import bursts, many
 from rtl_tcp_server import RtlTcpServer
 from scene import ENROLLED, RATE, air, until
 
+from emitprint import InputError
 from emitprint.io.datatypes import CU8
 from emitprint.io.frames_file import write_frames
 from emitprint.io.sigmf_writer import write_recording
@@ -88,7 +89,7 @@ def test_every_kind_of_recording_can_be_uploaded(serve, tmp_path):
 
 def test_one_bad_file_does_not_stop_the_others_and_names_may_repeat(client, upload):
     files = [*upload(bursts(0, 2, take=1)), ("files", ("junk.npz", b"junk")), *upload(bursts(1, 3, take=1))]
-    result = answer(client.post("/api/identify", files=files))
+    result = answer(client.post("/api/identify?fuse=file", files=files))
     assert [verdict["nearest"] for verdict in result["verdicts"]] == ["r0"] * 2 + ["r1"] * 3
     assert [failure.partition(":")[0] for failure in result["failures"]] == ["junk.npz"]
 
@@ -220,6 +221,18 @@ def test_a_source_waits_for_the_first_enrolment_and_its_outage_shows(serve):
         assert "emitprint_source_up 1" in client.get("/metrics").text
     until(lambda: client.get("/health").status_code == 503)
     assert answer(client.get("/api/alerts"))[0]["event"] == "outage"
+
+
+def test_verdicts_that_cannot_be_stored_are_an_error_for_their_request_alone(client, upload, monkeypatch):
+    def fail(batches):
+        raise InputError(client.registry.path, "database or disk is full")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(client.registry, "remember", fail)
+        response = client.post("/api/identify", files=upload(bursts(0, 2, take=1)))
+    assert response.json() == {"detail": "site.db: database or disk is full"}
+    answer(client.post("/api/identify", files=upload(bursts(0, 3, take=2))))
+    assert len(answer(client.get("/api/sightings"))) == 3
 
 
 def test_clients_get_right_answers_while_another_enrols(client, upload):

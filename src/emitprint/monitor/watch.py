@@ -149,12 +149,10 @@ class Watch:
         present = self._keeper.present
         if not present or present[0].working != reading.working:
             return  # the enrolment that these were cut for has been taken back
-        roster, judge = present
-        frames, scores = judge.scores(self._placed(frames))
-        verdicts = judge.verdicts(frames, scores)
+        judged = Judged.of(*present, self._placed(frames))
         self._bursts += len(frames)
-        self._keeper.add(Judged(roster, frames, scores, verdicts))
-        self._monitor.observe(verdicts, roster)
+        self._keeper.add(judged)
+        self._monitor.observe(judged.verdicts, judged.roster)
 
     def _placed(self, frames: Frames) -> Frames:
         """Times count back from the newest block, since a radio's clock strays by seconds in a week."""

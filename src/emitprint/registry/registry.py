@@ -261,16 +261,17 @@ class Registry:
     def remember(self, batches: Iterable[Judged]) -> None:
         """Log what a `judge` has decided and keep the unknown bursts, in one transaction."""
         with self._database.writing() as connection:
+            cached = self._cached
+            is_current = cached is not None and cached[0] == history.present_id(connection)
+            present = cached[1] if cached and is_current else history.present(connection).roster
             for batch in batches:
-                sightings.remember(connection, *batch)
+                sightings.remember(connection, *(batch if batch.roster is present else batch.within(present)))
 
     def _identify(self, batch: Frames, fuse: str | None, remember: bool, explain: bool) -> Verdicts:
-        roster, judge = self.judge()
-        frames, scores = judge.scores(batch, fuse)
-        verdicts = judge.verdicts(frames, scores, explain)
+        judged = Judged.of(*self.judge(), batch, fuse, explain)
         if remember:
-            self.remember([Judged(roster, frames, scores, verdicts)])
-        return verdicts
+            self.remember([judged])
+        return judged.verdicts
 
     def _joined(self, parts: Sequence[Verdicts]) -> Verdicts:
         return Verdicts.join(parts or [self._identify(Frames.of_rows([], 0), None, False, False)])

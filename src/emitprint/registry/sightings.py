@@ -14,6 +14,7 @@ import numpy as np
 
 from emitprint.io.frames import Frames
 from emitprint.judging.addresses import SPOOF
+from emitprint.judging.judge import Judge
 from emitprint.judging.verdicts import KNOWN, UNCONFIRMED, UNKNOWN, Verdicts
 from emitprint.openset.scores import Scores
 from emitprint.registry import frame_store
@@ -56,6 +57,20 @@ class Judged(NamedTuple):
     frames: Frames
     scores: Scores
     verdicts: Verdicts
+
+    @classmethod
+    def of(
+        cls, roster: Roster, judge: Judge, batch: Frames, fuse: str | None = None, explain: bool = False
+    ) -> Judged:
+        frames, scores = judge.scores(batch, fuse)
+        return cls(roster, frames, scores, judge.verdicts(frames, scores, explain))
+
+    def within(self, present: Roster) -> Judged:
+        """Without the bursts nearest to a device that has gone since, or a purge would leave traces."""
+        keys = present.labels_by_key()
+        rows = np.array([*(device.key in keys for device in self.roster.devices), False])[self.scores.nearest]
+        scores = Scores(*(column[rows] for column in self.scores))
+        return Judged(self.roster, self.frames[rows], scores, self.verdicts[rows])
 
 
 def remember(

@@ -13,6 +13,7 @@ from emitprint.monitor import Monitor, Watch
 from emitprint.registry.mapping import FingerprintMap
 from emitprint.server.feed import Feed
 from emitprint.server.guard import Access
+from emitprint.server.ledger import Ledger
 from emitprint.server.meters import Meters
 
 ResultT = TypeVar("ResultT")
@@ -26,6 +27,7 @@ class Station:
     def __init__(self, monitor: Monitor, access: Access, watch: Watch | None = None) -> None:
         self.monitor, self.registry, self.access, self.watch = monitor, monitor.registry, access, watch
         self.feed, self.meters = Feed(), Meters(monitor.registry, watch)
+        self.ledger = Ledger(monitor.registry)
         self.started = time.time()
         self._limiters = {kind: CapacityLimiter(count) for kind, count in _AT_ONCE.items()}
         self._map: tuple[object, int, float, FingerprintMap] | None = None

@@ -55,7 +55,9 @@ class LabelOptions(ReadOptions):
 class Uploads(Inputs):
     def by_source(self, reading: Reading) -> Iterator[tuple[Source, Iterator[Frames]]]:
         for source, batches in super().by_source(reading):
-            name = base_name(source.source)
+            # Files of one name stay apart, or fusing by file would join them.
+            path = Path(source.source)
+            name = path.name if path.parent.name == "1" else f"{path.name} ({path.parent.name})"
             yield source, (frames.with_columns(source=name) for frames in batches)
 
     def _fail(self, error: InputError) -> None:
@@ -114,7 +116,7 @@ def without_paths(error: EmitprintError) -> str:
 
 
 def _saved(files: Sequence[UploadFile], root: Path) -> list[Path]:
-    """Files of one name go to different folders, and the two of a SigMF pair to the same."""
+    """The nth file of a name goes to the folder n, so the two of a SigMF pair stay together."""
     paths = []
     uses: Counter[str] = Counter()
     for file in files:

@@ -1,6 +1,7 @@
 """The routes that take uploads: identify, enrol and calibrate."""
 
 from collections.abc import AsyncIterator
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -9,8 +10,11 @@ from pydantic import Field
 from starlette.datastructures import UploadFile
 
 from emitprint.errors import UsageError
-from emitprint.judging.verdicts import Verdict
+from emitprint.judging.verdicts import Verdict, Verdicts
 from emitprint.registry.enrolling import Calibration, EnrolledDevice
+from emitprint.registry.intake import batches_for
+from emitprint.registry.roster import Roster
+from emitprint.registry.sightings import Judged
 from emitprint.server.feed import encode
 from emitprint.server.station import Shared
 from emitprint.server.uploads import MOST_FILES, LabelOptions, ReadOptions, Word, opened
@@ -80,24 +84,34 @@ Files = Annotated[list[UploadFile], Depends(_files_of)]
 async def identify(station: Shared, files: Files, options: Annotated[IdentifyOptions, Query()]) -> Response:
     """A verdict for each burst, in order. The request fails only if no file can be read."""
 
-    def work() -> bytes:
+    parts: list[Verdicts] = []
+    entries: list[Future[None]] = []
+
+    def judge_all() -> tuple[Roster, list[str]]:
+        roster, judge = station.registry.judge()
         with opened(files, options) as uploads:
-            roster = station.registry.judge()[0]
-            verdicts = station.registry.identify(
-                uploads,
-                fuse=options.fuse,
-                remember=options.remember,
-                explain=options.explain,
-                signal=options.signal,
-            )
-            if not verdicts and uploads.have_all_failed():
+            for batch in batches_for(uploads, roster, options.signal, options.fuse):
+                judged = Judged.of(roster, judge, batch, options.fuse, options.explain)
+                parts.append(judged.verdicts)
+                if entries:  # so that a long upload holds one batch of frames at a time
+                    station.ledger.settle(entries.pop())
+                if options.remember:
+                    entries.append(station.ledger.add(judged))
+            if not parts and uploads.have_all_failed():
                 raise UsageError("no file could be read")
-            if options.remember:
+        return roster, uploads.complaints()
+
+    def conclude() -> bytes:
+        if entries:
+            station.ledger.settle(entries.pop())
+            for verdicts in parts:
                 station.monitor.observe(verdicts, roster)
                 station.monitor.note_stored(verdicts)
-        return encode(Identified(list(verdicts), uploads.complaints()))
+        return encode(Identified([verdict for verdicts in parts for verdict in verdicts], failures))
 
-    return Response(await station.in_turn("identify", work), media_type="application/json")
+    roster, failures = await station.in_turn("identify", judge_all)
+    # A second turn lets the requests that are waiting be judged first, and stored with this one.
+    return Response(await station.in_turn("identify", conclude), media_type="application/json")
 
 
 @router.post("/enroll", openapi_extra=_FORM)
