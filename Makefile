@@ -26,7 +26,7 @@ lint: .venv/ready
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(DEV)/python -m pip install -q -e ".[dev,train,live,server]" torch==2.13.0
+	$(DEV)/python -m pip install -q -e ".[dev,train,live,server,cluster,scan]" torch==2.13.0
 	touch $@
 
 clean:

@@ -1,0 +1,58 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from emitprint.cli import options
+from emitprint.cli.app import command
+from emitprint.cli.messages import counted, say
+from emitprint.cli.output import print_json
+from emitprint.cli.spreading import Cluster, Jobs
+
+
+@command
+def scan(
+    registry: options.RegistryPath,
+    archive: Annotated[Path, Argument(metavar="ARCHIVE", help="A folder of recordings, or one recording.")],
+    out: Annotated[Path, Option(metavar="FOLDER", help="For verdicts.parquet, and what resumes a scan.")],
+    jobs: Jobs = None,
+    cluster: Cluster = None,
+    explain: Annotated[bool, Option("--explain", help="Fill the explanation column.")] = False,
+    receiver: options.Receiver = None,
+    signal: options.Signal = None,
+    rate: options.Rate = None,
+    freq: options.Freq = None,
+    format: options.Format = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Identify a tree of recordings into Parquet, on many cores or machines.
+
+    The registry is not changed. Run it again to resume, or to add the files that are new.
+    """
+    from emitprint.scan import scanning
+    from emitprint.workers import Workers
+
+    with options.existing_registry(registry) as site, Workers(jobs, cluster) as workers:
+        if receiver and receiver not in site.receivers():
+            say(f"warning: no receiver {receiver!r} has been calibrated, so nothing is corrected", "yellow")
+        summary = scanning.scan(
+            site,
+            archive,
+            out,
+            workers,
+            signal=signal,
+            receiver=receiver,
+            explain=explain,
+            rate=rate,
+            freq=freq,
+            format=format,
+        )
+    if as_json:
+        print_json([vars(summary) | {"path": str(summary.path)}])
+    if summary.resumed:
+        say(f"{counted(summary.resumed, 'piece')} had been done before")
+    tallies = "".join(f", {count:,} {verdict}" for verdict, count in sorted(summary.verdicts.items()))
+    bursts = counted(summary.verdicts.total(), "burst")
+    say(f"Wrote {summary.path}: {bursts} in {counted(summary.files, 'file')}{tallies}")
