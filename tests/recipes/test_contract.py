@@ -25,9 +25,9 @@ def test_contract(name):
 
     metrics = open_set_metrics(np.where(SENDER < 6, SENDER, -1), *scores)
     assert metrics.closed >= 0.75
-    assert metrics.auroc > 0.6
+    assert metrics.auroc > 0.75
     assert metrics.frr < 0.25
-    assert metrics.urr > metrics.frr or name == "openmax"  # whose own outliers outscore strangers
+    assert metrics.urr > metrics.frr
 
     restored = storage.restore(storage.dump(fitted), recipe)
     np.testing.assert_equal(restored.score(LATER), scores)
