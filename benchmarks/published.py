@@ -126,6 +126,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--recipes", nargs="+", default=["dpr", "vq"])
+    parser.add_argument("--only", choices=["testbed", "paper"], help="one setting instead of both")
     parser.add_argument("--seeds", type=int, default=1, help="figures are means, with deviations in brackets")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--snr", type=float, default=30, help="dB, in the paper's setting")
@@ -134,8 +135,9 @@ def main() -> None:
     tasks = []
     for spec in arguments.recipes:
         for seed in range(FIRST_SEED, FIRST_SEED + arguments.seeds):
-            tasks.append((f"{spec}, testbed", spec, testbed(arguments.data), seed))
-            if spec_name(spec) == "vq":
+            if arguments.only != "paper":
+                tasks.append((f"{spec}, testbed", spec, testbed(arguments.data), seed))
+            if arguments.only != "testbed" and spec_name(spec) == "vq":
                 tasks.append((f"{spec}, paper's setting", spec, paper_setting(seed, arguments.snr), seed))
     results = Parallel(arguments.jobs)(delayed(run)(*task) for _, *task in tasks)
     report([title for title, *_ in tasks], results)
