@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from emitprint.discovery.unforeseen import along_axes, unforeseen_axes, with_axes
 from emitprint.discovery.waveform import find_strangers
 from emitprint.encoders.waveform.measuring import Meter
 from emitprint.encoders.waveform.stretch import Stretch, common_stretch, evenly
@@ -16,12 +17,14 @@ from emitprint.io.frames import Frames, is_set
 from emitprint.openset import grouped
 from emitprint.openset.scores import Scores
 from emitprint.openset.waveform import reporting
+from emitprint.openset.waveform.gallery import Points
 from emitprint.openset.waveform.judge import Evidence, Judge
 from emitprint.openset.waveform.rehearsal import Thresholds
 from emitprint.recipes import waveform_fitting
 from emitprint.recipes.recipe import MIN_GROUP, Deviation, Enrolment, Findings, Recipe, Settings
 from emitprint.recipes.waveform_fitting import DefaultOptions
 
+_SURVEYED = 600  # unknown frames in which to look for unforeseen differences
 _MOST_PLACED = 240_000  # frames read to place the devices of a very large enrolment
 _FEWEST_PLACED = 20  # for each of them
 
@@ -83,13 +86,21 @@ class WaveformRecipe(Recipe):
         evidence = self._evidence(unknown)
         rows = np.flatnonzero(evidence.foreign == 0)
         found = np.full(len(unknown), -1)
-        if len(rows) >= MIN_GROUP:
-            judge, evidence, threshold = self.judge, evidence.at(rows), self.thresholds.limits[0]
-            batches = np.array_split(np.arange(len(rows)), -(-len(rows) // self.meter.batch_rows))
-            scores = np.concatenate([judge.judge(evidence.at(batch))[1] for batch in batches])
-            found[rows] = find_strangers(
-                evidence.points, scores, threshold, judge.gallery, judge.drift, MIN_GROUP
-            )
+        if len(rows) < MIN_GROUP:
+            return found
+        points, gallery, drift = evidence.points.at(rows), self.judge.gallery, self.judge.drift
+        batches = np.array_split(rows, -(-len(rows) // self.meter.batch_rows))
+        scores = np.concatenate([self.judge.judge(evidence.at(batch))[1] for batch in batches])
+
+        def rest(chosen: np.ndarray) -> np.ndarray:
+            return self.judge.subspaces[0].split(self.meter.measure(unknown, chosen).vectors[0])[1]
+
+        axes = unforeseen_axes(rest(rows[:: len(rows) // _SURVEYED + 1]))
+        if axes.size:
+            added = Points.join([along_axes(rest(batch), axes) for batch in batches])
+            gallery, drift = with_axes(gallery, drift, added)
+            points = Points(*map(np.hstack, zip(points, added, strict=True)))
+        found[rows] = find_strangers(points, scores, self.thresholds.limits[0], gallery, drift, MIN_GROUP)
         return found
 
     def findings(self) -> Findings:

@@ -60,15 +60,20 @@ class Subspace:
 
     def read(self, vectors: np.ndarray) -> Reading:
         """What lies outside the directions is noise alone, and tells which bands to trust in this frame."""
-        rest = (vectors - self.mean) @ self.whitener
-        position = rest @ self.directions
-        rest -= position @ self.directions.T
+        position, rest = self.split(vectors)
         trust = 1 / (np.square(rest) @ self.pooling + 1e-6)
         noise = 1 / (trust @ self.shares)
         rest *= trust @ self.members
         # One step of weighted least squares.
         position += (rest @ self.directions) * noise
         return Reading(position, noise)
+
+    def split(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The whitened vectors' coordinates along the directions, and what is left of them."""
+        rest = (vectors - self.mean) @ self.whitener
+        position = rest @ self.directions
+        rest -= position @ self.directions.T
+        return position, rest
 
     def moved_by(self, changes: np.ndarray) -> np.ndarray:
         return changes @ self.whitener @ self.directions

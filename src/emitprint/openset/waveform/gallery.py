@@ -5,6 +5,7 @@ Coordinate 0 is the carrier offset. The others come from views, and are whitened
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -28,6 +29,10 @@ class Points(NamedTuple):
 
     def at(self, rows: np.ndarray | slice) -> Points:
         return Points(self.position[rows], self.variance[rows])
+
+    @classmethod
+    def join(cls, parts: Sequence[Points]) -> Points:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def pooled(self, groups: np.ndarray, count: int, most: float = np.inf) -> Points:
         """Each group's mean, in which clean frames count for more. It is no surer than one of `most`."""

@@ -56,9 +56,7 @@ class Evidence(NamedTuple):
     @classmethod
     def join(cls, parts: list[Evidence]) -> Evidence:
         points, foreign, profile = zip(*parts, strict=True)
-        return cls(
-            Points(*map(np.concatenate, zip(*points, strict=True))), *map(np.concatenate, (foreign, profile))
-        )
+        return cls(Points.join(points), np.concatenate(foreign), np.concatenate(profile))
 
 
 @dataclass(frozen=True)
@@ -221,7 +219,7 @@ def _distrusting_outliers(points: Points, labels: np.ndarray) -> Points:
 
 
 def _independent_parts(labels: np.ndarray, sessions: np.ndarray) -> np.ndarray:
-    """Numbers for rows that may be alike. A device's few rows are, since their own mean is taken from them."""
+    """Numbers for rows that may be alike. A device's few rows are, once their own mean is taken away."""
     devices = labels.max() + 1
     if devices >= 3 and len(labels) < _MANY_FRAMES * devices:
         return labels
