@@ -13,9 +13,11 @@ ROSTER = Roster(
 )
 
 
-def verdicts(accepted, claimed=None, nearest=0):
+def verdicts(accepted, claimed=None, nearest=0, time=None):
     accepted = np.array(accepted, bool)
-    frames = Frames.of(np.ones((len(accepted), 1), complex), 1e6, claimed=claimed, receiver="attic")
+    frames = Frames.of(
+        np.ones((len(accepted), 1), complex), 1e6, claimed=claimed, receiver="attic", time=time
+    )
     judge = Judge(None, ROSTER.names, [device.confirmed for device in ROSTER.devices], ROSTER.owners)
     return judge.verdicts(frames, Scores(np.full(len(accepted), nearest), np.zeros(len(accepted)), accepted))
 
@@ -27,6 +29,14 @@ def test_wrongly_rejected_genuine_bursts_raise_nothing(claimed, a_minute):
     for minute in range(0, 300, 5):
         genuine = verdicts(generator.random(5 * a_minute) > ROSTER.frr, claimed)
         assert alarms.raised_by(genuine, ROSTER, 60 * minute) == []
+
+
+def test_a_sensor_whose_copies_are_rejected_together_raises_nothing():
+    alarms, generator = Alarms(), np.random.default_rng(0)
+    for minute in range(600):
+        accepted = minute > 0 and generator.random() > ROSTER.frr
+        copies = verdicts([accepted] * 3, time=60 * minute + 0.1 * np.arange(3))
+        assert alarms.raised_by(copies, ROSTER, 60 * minute) == []
 
 
 def test_three_bursts_of_a_stranger_are_enough():

@@ -77,7 +77,7 @@ def broker(tmp_path):
 
 def test_watch_sends_its_events_to_a_webhook_and_to_mqtt(cli, site, tmp_path, hook, broker):
     messages = broker()
-    path = scene.write(tmp_path / "air.cu8", (STRANGER,), 8)
+    path = scene.write(tmp_path / "air.cu8", (STRANGER,), 16)
     targets = ["--webhook", hook.url, "--mqtt", f"mqtt://127.0.0.1:{broker.port}/home/radio"]
     records = cli("watch", site, path, *OPTIONS, *targets, "--json", "--no-discover").records
     (event,) = [record for record in records if "event" in record]

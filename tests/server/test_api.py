@@ -146,6 +146,7 @@ def test_devices_are_discovered_and_edited(client, upload):
         for query in ("?dry_run=true", ""):
             assert [new["device"] for new in answer(client.post(f"/api/discover{query}"))] == [name]
     assert [alert["event"] for alert in answer(client.get("/api/alerts"))].count("new_device") == 2
+    assert client.post("/api/discover?dryrun=true").status_code == 400
     edit("rename", device="new-1", name="a/b ?#é")
     edit("confirm", devices=["new-2"])
     assert all(device["confirmed"] for device in answer(client.get("/api/devices")))

@@ -26,6 +26,8 @@ _FALSE_ALARMS_AN_HOUR = (
 )
 _FRR_ALLOWANCE = 2.0  # a budget is met on average, not by every device on every day
 _INTRUDED_RATE = 0.6
+# A sensor sends each message several times over, and the copies tend to be rejected together.
+_COPY_SECONDS, _COPY_WEIGHT = 0.5, 0.5
 
 
 @dataclass(slots=True)
@@ -35,6 +37,13 @@ class _Subject:
     evidence: float = 0.0
     suspects: int = 0  # since the evidence began to gather, or since the last event
     told: float = -math.inf
+    latest: tuple[str | None, float] = (None, -math.inf)  # the source and time of its latest burst
+
+    def is_copy(self, verdict: Verdict) -> bool:
+        if verdict.time is None or verdict.claimed:
+            return False
+        (source, time), self.latest = self.latest, (verdict.source, verdict.time)
+        return source == verdict.source and 0 < verdict.time - time < _COPY_SECONDS
 
     def weigh(self, weight: float, now: float) -> bool:
         """Add one burst, and say whether the evidence is enough."""
@@ -65,6 +74,7 @@ class Alarms:
             if verdict.alert == addresses.SPOOF and verdict.device:
                 weight = 2 * against  # genuine bursts pass as another device far more rarely than they fail
             subject = self._subject((verdict.claimed, None if verdict.claimed else verdict.nearest), now)
+            weight *= _COPY_WEIGHT if subject.is_copy(verdict) else 1
             is_due = subject.weigh(weight, now) and now - subject.told >= REPEAT_SECONDS
             if is_due and self._throttle.allows(SPOOF if owner else STRANGER, now):
                 events.append(_event(verdict, owner, receiver, subject.suspects))

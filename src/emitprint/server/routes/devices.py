@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from emitprint.registry.discovering import NewDevice
@@ -18,6 +18,10 @@ router = APIRouter(tags=["Devices"])
 
 class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid")
+
+
+class Discovering(Strict):
+    dry_run: bool = False
 
 
 class Devices(Strict):
@@ -56,12 +60,12 @@ async def fingerprint_map(station: Shared) -> FingerprintMap:
 
 
 @router.post("/discover")
-async def discover(station: Shared, dry_run: bool = False) -> list[NewDevice]:
+async def discover(station: Shared, options: Annotated[Discovering, Query()]) -> list[NewDevice]:
     """Group the kept unknown bursts into new, unconfirmed devices."""
 
     def work() -> list[NewDevice]:
-        found = station.registry.discover(dry_run=dry_run)
-        station.monitor.announce([] if dry_run else found)
+        found = station.registry.discover(dry_run=options.dry_run)
+        station.monitor.announce([] if options.dry_run else found)
         return found
 
     return await station.in_turn("change", work)

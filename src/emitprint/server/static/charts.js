@@ -16,7 +16,9 @@ export function showTimeline({ timeline: { start, step, steps, cells }, devices,
   const lanes = Map.groupBy(cells, (cell) => cell.device);
   const busiest = Math.max(...cells.map((cell) => cell.bursts));
   const heard = devices.map(({ device }) => device).filter((device) => lanes.has(device));
-  const shown = heard.toSorted((a, b) => total(lanes.get(b), "bursts") - total(lanes.get(a), "bursts")).slice(0, MOST_LANES);
+  const shown = heard
+    .toSorted((a, b) => total(lanes.get(b), "bursts") - total(lanes.get(a), "bursts"))
+    .slice(0, MOST_LANES);
   const mark = (cell) => {
     const x = Math.round((cell.start - start) / step) + 0.1;
     const height = 4 + 14 * Math.sqrt(cell.bursts / busiest);
@@ -31,8 +33,18 @@ export function showTimeline({ timeline: { start, step, steps, cells }, devices,
     );
   };
   const lane = (device) => [
-    device === null ? html("span", { class: "device note" }, html("i", { class: "swatch no-hue" }), "unknown") : swatched(device, hues),
-    svg("svg", { class: `lane ${hues.get(device) ?? "no-hue"}`, viewBox: `0 0 ${steps} 20`, preserveAspectRatio: "none" }, lanes.get(device).map(mark)),
+    device === null
+      ? html("span", { class: "device note" }, html("i", { class: "swatch no-hue" }), "unknown")
+      : swatched(device, hues),
+    svg(
+      "svg",
+      {
+        class: `lane ${hues.get(device) ?? "no-hue"}`,
+        viewBox: `0 0 ${steps} 20`,
+        preserveAspectRatio: "none",
+      },
+      lanes.get(device).map(mark),
+    ),
     html("span", { class: "note figure" }, number(total(lanes.get(device), "bursts"))),
   ];
   const ticks = [0, 0.5].map((share) => clock(start + share * steps * step, step < 10));
@@ -45,7 +57,11 @@ export function showTimeline({ timeline: { start, step, steps, cells }, devices,
       { class: "lanes" },
       order.flatMap(lane),
       html("span", { class: "device note" }, key),
-      html("div", { class: "axis note" }, [...ticks, "now"].map((text) => html("span", {}, text))),
+      html(
+        "div",
+        { class: "axis note" },
+        [...ticks, "now"].map((text) => html("span", {}, text)),
+      ),
     ),
     heard.length > MOST_LANES && empty(`${counted(heard.length - MOST_LANES, "quieter device")} not shown`),
   );
@@ -59,7 +75,12 @@ function scale(values, size) {
 
 export function showMap({ points, devices }, hues) {
   if (!points.length) return show(byId("map"), empty("Nothing is enrolled."));
-  const [xs, ys] = [MAP.width, MAP.height].map((size, axis) => scale(points.map((point) => point[axis]), size));
+  const [xs, ys] = [MAP.width, MAP.height].map((size, axis) =>
+    scale(
+      points.map((point) => point[axis]),
+      size,
+    ),
+  );
   const groups = [...Map.groupBy(devices.keys(), (row) => devices[row])];
   const dots = ([device, rows]) =>
     svg(
@@ -72,17 +93,40 @@ export function showMap({ points, devices }, hues) {
   const label = ([device, rows]) => {
     const text = device.length > 22 ? `${device.slice(0, 21)}…` : device;
     const half = 3.2 * text.length;
-    const x = Math.min(Math.max(quantile(rows.map((row) => xs[row]), 0.5), half), MAP.width - half);
-    let y = quantile(rows.map((row) => ys[row]), 0.05) - 9;
-    while (placed.some((other) => Math.abs(other.x - x) < other.half + half && Math.abs(other.y - y) < 13)) y += 4;
+    const x = Math.min(
+      Math.max(
+        quantile(
+          rows.map((row) => xs[row]),
+          0.5,
+        ),
+        half,
+      ),
+      MAP.width - half,
+    );
+    let y =
+      quantile(
+        rows.map((row) => ys[row]),
+        0.05,
+      ) - 9;
+    while (placed.some((other) => Math.abs(other.x - x) < other.half + half && Math.abs(other.y - y) < 13))
+      y += 4;
     placed.push({ x, y, half });
     return svg("text", { x, y }, text);
   };
-  const labels = groups.filter(([device]) => device !== null).slice(0, MOST_LABELS).map(label);
-  const frame = { class: "map", viewBox: `0 0 ${MAP.width} ${MAP.height}`, role: "img", "aria-label": "Fingerprint map" };
+  const labels = groups
+    .filter(([device]) => device !== null)
+    .slice(0, MOST_LABELS)
+    .map(label);
+  const frame = {
+    class: "map",
+    viewBox: `0 0 ${MAP.width} ${MAP.height}`,
+    role: "img",
+    "aria-label": "Fingerprint map",
+  };
   show(
     byId("map"),
     svg("svg", frame, groups.map(dots), labels),
-    devices.includes(null) && html("p", { class: "device note key" }, html("i", { class: "swatch no-hue" }), "unknown bursts"),
+    devices.includes(null) &&
+      html("p", { class: "device note key" }, html("i", { class: "swatch no-hue" }), "unknown bursts"),
   );
 }

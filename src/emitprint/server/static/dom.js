@@ -10,7 +10,8 @@ function filled(node, attributes, children) {
   return node;
 }
 
-export const html = (tag, attributes = {}, ...children) => filled(document.createElement(tag), attributes, children);
+export const html = (tag, attributes = {}, ...children) =>
+  filled(document.createElement(tag), attributes, children);
 
 export const svg = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
@@ -38,7 +39,12 @@ export const button = (action, device, text, look = "") =>
 /** `columns` holds [heading, cell of a record, class]. */
 export function table(columns, records) {
   const heads = columns.map(([heading, , look]) => html("th", { class: look, scope: "col" }, heading));
-  const row = (record) => html("tr", {}, columns.map(([, cell, look]) => html("td", { class: look }, cell(record))));
+  const row = (record) =>
+    html(
+      "tr",
+      {},
+      columns.map(([, cell, look]) => html("td", { class: look }, cell(record))),
+    );
   return html("table", {}, html("thead", {}, html("tr", {}, heads)), html("tbody", {}, records.map(row)));
 }
 

@@ -20,8 +20,15 @@ function ask(title, verb, body, work) {
 }
 
 export function rename({ device, confirmed }) {
-  const field = html("label", {}, "Name", html("input", { name: "name", value: device, maxlength: 200, required: "", autocomplete: "off" }));
-  const advice = confirmed ? [] : [html("p", {}, "Naming a device confirms it: from then on its bursts count as known.")];
+  const field = html(
+    "label",
+    {},
+    "Name",
+    html("input", { name: "name", value: device, maxlength: 200, required: "", autocomplete: "off" }),
+  );
+  const advice = confirmed
+    ? []
+    : [html("p", {}, "Naming a device confirms it: from then on its bursts count as known.")];
   return ask(`${confirmed ? "Rename" : "Name"} ${device}`, "Save", [...advice, field], async ({ name }) => {
     await post("devices/rename", { device, name });
     return `Saved ${name}`;
@@ -32,15 +39,40 @@ export function merge({ device }, devices) {
   const others = devices.filter((other) => other.device !== device);
   const choices = others.map((other) => html("option", { value: other.device }, other.device));
   const body = [
-    html("p", {}, "Merge only if both are the same transmitter. Its bursts will be accepted under the other's name."),
-    html("label", {}, "Merge into", html("select", { name: "into", required: "" }, html("option", { value: "" }, "Choose a device"), choices)),
+    html(
+      "p",
+      {},
+      "Merge only if both are the same transmitter. Its bursts will be accepted under the other's name.",
+    ),
+    html(
+      "label",
+      {},
+      "Merge into",
+      html(
+        "select",
+        { name: "into", required: "" },
+        html("option", { value: "" }, "Choose a device"),
+        choices,
+      ),
+    ),
   ];
-  return ask(`Merge ${device}`, "Merge", body, async ({ into }) => `Merged into ${await post("devices/merge", { devices: [device], into })}`);
+  return ask(
+    `Merge ${device}`,
+    "Merge",
+    body,
+    async ({ into }) => `Merged into ${await post("devices/merge", { devices: [device], into })}`,
+  );
 }
 
 export function forget({ device, confirmed }) {
   const verb = confirmed ? "Forget" : "Dismiss";
-  const body = [html("p", {}, "Its bursts will be unknown again, and it may be discovered anew if it keeps transmitting. Undo brings it back.")];
+  const body = [
+    html(
+      "p",
+      {},
+      "Its bursts will be unknown again, and it may be discovered anew if it keeps transmitting. Undo brings it back.",
+    ),
+  ];
   return ask(`${verb} ${device}`, verb, body, async () => {
     await post("devices/forget", { devices: [device] });
     return `Removed ${device}`;
@@ -48,4 +80,9 @@ export function forget({ device, confirmed }) {
 }
 
 export const undo = (change) =>
-  ask("Undo the latest change", "Undo", [html("p", {}, change)], async () => `Undid: ${(await post("undo")).summary}`);
+  ask(
+    "Undo the latest change",
+    "Undo",
+    [html("p", {}, change)],
+    async () => `Undid: ${(await post("undo")).summary}`,
+  );

@@ -26,7 +26,8 @@ function setSignedIn(isIn) {
   document.querySelectorAll(".signed-in").forEach((part) => (part.hidden = !isIn));
   byId("sign-in").hidden = isIn;
   byId("sign-out").hidden = !token();
-  byId("sign-in-error").textContent = !isIn && token() ? "The server does not accept that token. It may have a new one." : "";
+  byId("sign-in-error").textContent =
+    !isIn && token() ? "The server does not accept that token. It may have a new one." : "";
   if (isIn) return;
   stream?.abort();
   show(byId("standing"));
@@ -54,9 +55,13 @@ async function refreshMap() {
 /** Devices and the timeline cost the server more than the rest, so they are fetched less often. */
 async function refresh(everything = true) {
   try {
-    const [status, sightings, alerts] = await Promise.all(["status", "sightings?limit=50", "alerts"].map(get));
+    const [status, sightings, alerts] = await Promise.all(
+      ["status", "sightings?limit=50", "alerts"].map(get),
+    );
     if (everything || status.changed !== site.status?.changed) {
-      const [devices, timeline] = await Promise.all(["devices", `timeline?seconds=${byId("span").value}&steps=90`].map(get));
+      const [devices, timeline] = await Promise.all(
+        ["devices", `timeline?seconds=${byId("span").value}&steps=90`].map(get),
+      );
       const hues = new Map(devices.map(({ device }, at) => [device, `hue-${at % HUES}`]));
       Object.assign(site, { devices, timeline, hues });
       surveyedAt = Date.now();
@@ -71,7 +76,14 @@ async function refresh(everything = true) {
   byId("welcome").hidden = site.devices.length > 0;
   byId("panels").hidden = site.devices.length === 0;
   panels.showStanding(site.status);
-  for (const draw of [panels.showTiles, panels.showDevices, panels.showInbox, panels.showAlerts, showTimeline]) draw(site);
+  for (const draw of [
+    panels.showTiles,
+    panels.showDevices,
+    panels.showInbox,
+    panels.showAlerts,
+    showTimeline,
+  ])
+    draw(site);
   if (!isPaused) panels.showVerdicts(site);
   refreshMap();
 }
@@ -101,7 +113,11 @@ const actions = {
   discover: async (_, button) => {
     button.disabled = true;
     const found = await post("discover").finally(() => (button.disabled = false));
-    toast(found.length ? `Found ${counted(found.length, "new device")}` : "No new device among the unknown bursts");
+    toast(
+      found.length
+        ? `Found ${counted(found.length, "new device")}`
+        : "No new device among the unknown bursts",
+    );
   },
   signOut: () => {
     forgetToken();
@@ -113,7 +129,10 @@ addEventListener("click", async ({ target }) => {
   const button = target.closest("[data-action]");
   if (!button) return;
   try {
-    await actions[button.dataset.action](site.devices.find(({ device }) => device === button.dataset.device), button);
+    await actions[button.dataset.action](
+      site.devices.find(({ device }) => device === button.dataset.device),
+      button,
+    );
   } catch (fault) {
     toast(fault.message);
   }

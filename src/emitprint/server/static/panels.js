@@ -18,14 +18,22 @@ const pill = (look, text, title) => html("span", { class: `pill ${look}`, title 
 const note = (...content) => html("span", { class: "note" }, ...content);
 
 export const swatched = (device, hues) =>
-  html("span", { class: "device" }, html("i", { class: `swatch ${hues.get(device) ?? "no-hue"}` }), name(device));
+  html(
+    "span",
+    { class: "device" },
+    html("i", { class: `swatch ${hues.get(device) ?? "no-hue"}` }),
+    name(device),
+  );
 
 export function showFault({ status, message }) {
   show(byId("standing"), pill("bad", status ? message : "No connection to the server; retrying"));
 }
 
 export function showStanding({ registry, signal, source, last_change: lastChange }) {
-  const tuning = source && [source.frequency && hertz(source.frequency, "Hz"), hertz(source.sample_rate, "S/s")];
+  const tuning = source && [
+    source.frequency && hertz(source.frequency, "Hz"),
+    hertz(source.sample_rate, "S/s"),
+  ];
   show(
     byId("standing"),
     source ? pill(...STATES[source.state], source.source) : pill("idle", "No live source"),
@@ -36,13 +44,21 @@ export function showStanding({ registry, signal, source, last_change: lastChange
 
 export function showTiles({ status, devices, alerts }) {
   const tile = (label, value, detail, look = "") =>
-    html("div", { class: `card tile ${value ? look : ""}` }, note(label), html("strong", {}, number(value)), note(detail));
+    html(
+      "div",
+      { class: `card tile ${value ? look : ""}` },
+      note(label),
+      html("strong", {}, number(value)),
+      note(detail),
+    );
   const onAir = devices.filter((device) => device.last_seen > status.now - ON_AIR_SECONDS).length;
   const bursts = Object.values(status.verdicts).reduce((sum, count) => sum + count);
   const dropped = status.source?.dropped_blocks;
   const waiting = devices.filter((device) => !device.confirmed).length;
   const spoofed = new Set(alerts.filter((alert) => alert.event === "spoof").map((alert) => alert.claimed));
-  const trouble = dropped ? `${counted(dropped, "block")} dropped` : `${number(status.verdicts.unusable)} unusable`;
+  const trouble = dropped
+    ? `${counted(dropped, "block")} dropped`
+    : `${number(status.verdicts.unusable)} unusable`;
   show(
     byId("tiles"),
     tile("On the air", onAir, `of ${counted(devices.length, "device")}, in the last 5 min`),
@@ -60,18 +76,30 @@ function driftCell({ drift, re_enrol: isFar }) {
     "svg",
     { class: "gauge", width: 48, height: 6, "aria-hidden": true },
     svg("rect", { width: 48, height: 6, rx: 3 }),
-    svg("rect", { width: Math.max(6, 48 * Math.min(sigmas / FULL_DRIFT_SIGMAS, 1)).toFixed(), height: 6, rx: 3 }),
+    svg("rect", {
+      width: Math.max(6, 48 * Math.min(sigmas / FULL_DRIFT_SIGMAS, 1)).toFixed(),
+      height: 6,
+      rx: 3,
+    }),
   );
   const title = `Furthest from the enrolment: ${drift.feature}${amount}`;
   const advice = isFar && badge("unknown", "enrol again");
-  return html("span", { class: `drift ${isFar ? "far" : ""}`, title }, gauge, `${sigmas.toFixed(1)} sd`, advice);
+  return html(
+    "span",
+    { class: `drift ${isFar ? "far" : ""}`, title },
+    gauge,
+    `${sigmas.toFixed(1)} sd`,
+    advice,
+  );
 }
 
 export function showDevices({ status, devices, hues }) {
   const wanted = byId("filter").value.trim().toLowerCase();
   const listed = devices
     .filter((device) => device.confirmed)
-    .filter((device) => [device.device, ...device.addresses].some((text) => text.toLowerCase().includes(wanted)));
+    .filter((device) =>
+      [device.device, ...device.addresses].some((text) => text.toLowerCase().includes(wanted)),
+    );
   const edits = ({ device }) => [
     button("rename", device, "Rename", "plain"),
     button("merge", device, "Merge", "plain"),
@@ -109,7 +137,9 @@ export function verdictTable(first, verdicts, hues) {
 }
 
 export function showVerdicts({ status, sightings, hues }) {
-  const advice = status.source ? "Nothing has been heard yet." : "Drop a recording here to identify its bursts.";
+  const advice = status.source
+    ? "Nothing has been heard yet."
+    : "Drop a recording here to identify its bursts.";
   const heard = ["Heard", ({ seen }) => clock(seen), "time"];
   show(byId("verdicts"), sightings.length ? verdictTable(heard, sightings, hues) : empty(advice));
 }
@@ -125,7 +155,12 @@ export function showInbox({ status, devices, sightings, hues }) {
       html(
         "div",
         { class: "about" },
-        html("div", { class: "title" }, swatched(device, hues), imitated && badge("spoof", "uses another's address")),
+        html(
+          "div",
+          { class: "title" },
+          swatched(device, hues),
+          imitated && badge("spoof", "uses another's address"),
+        ),
         note(`${counted(bursts, "burst")} · ${when}`),
         address && html("span", { class: "address" }, address),
       ),
@@ -140,7 +175,10 @@ export function showInbox({ status, devices, sightings, hues }) {
   };
   const waiting = devices.filter((device) => !device.confirmed).slice(0, MOST_ROWS);
   const list = html("ul", { class: "inbox" }, waiting.map(entry));
-  show(byId("inbox"), waiting.length ? list : empty("Strangers that keep transmitting appear here, for you to name."));
+  show(
+    byId("inbox"),
+    waiting.length ? list : empty("Strangers that keep transmitting appear here, for you to name."),
+  );
 }
 
 export function showAlerts({ status, alerts }) {
@@ -148,9 +186,17 @@ export function showAlerts({ status, alerts }) {
     html(
       "li",
       {},
-      html("div", { class: "title" }, badge(event, event.replace("_", " ")), note(receiver && [name(receiver), " · "], ago(timestamp, status.now))),
+      html(
+        "div",
+        { class: "title" },
+        badge(event, event.replace("_", " ")),
+        note(receiver && [name(receiver), " · "], ago(timestamp, status.now)),
+      ),
       html("p", {}, message),
     );
   const list = html("ul", { class: "alerts" }, alerts.map(entry));
-  show(byId("alerts"), alerts.length ? list : empty(`No stranger, spoof or outage since ${clock(status.started, false)}.`));
+  show(
+    byId("alerts"),
+    alerts.length ? list : empty(`No stranger, spoof or outage since ${clock(status.started, false)}.`),
+  );
 }

@@ -26,7 +26,9 @@ async function request(path, { headers, ...options } = {}) {
   const authorization = `Bearer ${(token() ?? "").replace(/[^!-~]/g, "?")}`;
   const response = await fetch(`api/${path}`, { headers: { authorization, ...headers }, ...options });
   if (response.ok) return response;
-  const { detail } = await response.json().catch(() => ({ detail: `The server answered ${response.status}` }));
+  const { detail } = await response
+    .json()
+    .catch(() => ({ detail: `The server answered ${response.status}` }));
   throw new Refusal(response.status, detail);
 }
 

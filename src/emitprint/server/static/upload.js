@@ -32,9 +32,14 @@ export function acceptFiles(onFiles) {
 
 function identified({ verdicts }, hues) {
   if (!verdicts.length) return empty("No burst was found.");
-  const tallies = [...Map.groupBy(verdicts, ({ verdict }) => verdict)].map(([verdict, rows]) => badge(verdict, `${number(rows.length)} ${verdict}`));
+  const tallies = [...Map.groupBy(verdicts, ({ verdict }) => verdict)].map(([verdict, rows]) =>
+    badge(verdict, `${number(rows.length)} ${verdict}`),
+  );
   const place = ["Burst", ({ source, index }) => [name(source), ` #${index}`]];
-  return [html("p", { class: "summary" }, counted(verdicts.length, "burst"), tallies), html("div", { class: "scroll" }, verdictTable(place, verdicts, hues))];
+  return [
+    html("p", { class: "summary" }, counted(verdicts.length, "burst"), tallies),
+    html("div", { class: "scroll" }, verdictTable(place, verdicts, hues)),
+  ];
 }
 
 function enrolled({ devices, skipped, confusable }, hues) {
@@ -49,7 +54,14 @@ function enrolled({ devices, skipped, confusable }, hues) {
     ...confusable.slice(0, 5).map((pair) => `Hard to tell apart: ${pair.join(" and ")}`),
   ];
   return [
-    html("p", { class: "summary" }, `Enrolled ${counted(grown.reduce((sum, { added }) => sum + added, 0), "burst")}`),
+    html(
+      "p",
+      { class: "summary" },
+      `Enrolled ${counted(
+        grown.reduce((sum, { added }) => sum + added, 0),
+        "burst",
+      )}`,
+    ),
     grown.length > 0 && html("div", { class: "scroll" }, table(columns, grown)),
     ...remarks.map((remark) => html("p", { class: "note" }, remark)),
   ];
@@ -64,24 +76,39 @@ function adjust() {
 /** `site` is the page's state, which `refresh` brings up to date. */
 export function offer(files, site, refresh) {
   const size = files.reduce((sum, file) => sum + file.size, 0);
-  const names = files.slice(0, 3).map((file) => file.name).join(", ");
-  byId("upload-files").textContent = `${names}${files.length > 3 ? ` and ${files.length - 3} more` : ""} · ${mebibytes(size)}`;
+  const names = files
+    .slice(0, 3)
+    .map((file) => file.name)
+    .join(", ");
+  byId("upload-files").textContent =
+    `${names}${files.length > 3 ? ` and ${files.length - 3} more` : ""} · ${mebibytes(size)}`;
   form.elements.job.value = site.devices.length ? "identify" : "enroll";
   form.elements.device.value = form.elements.signal.value = "";
   byId("signal").hidden = Boolean(site.status.signal);
-  show(byId("names"), site.devices.slice(0, 500).map(({ device }) => html("option", { value: device })));
+  show(
+    byId("names"),
+    site.devices.slice(0, 500).map(({ device }) => html("option", { value: device })),
+  );
   show(byId("outcome"));
   form.onchange = adjust;
   adjust();
   onSend(form, async ({ job, device, signal, ...reading }) => {
     const limit = site.status.upload_limit;
     if (size > limit) throw new Error(`These files are over the server's limit of ${mebibytes(limit)}.`);
-    const labels = { device, signal, device_from: !device && files.some(({ name }) => /\.sigmf/i.test(name)) && "annotation" };
-    const options = Object.entries({ ...reading, ...(job === "enroll" && labels) }).filter(([, value]) => value);
+    const labels = {
+      device,
+      signal,
+      device_from: !device && files.some(({ name }) => /\.sigmf/i.test(name)) && "annotation",
+    };
+    const options = Object.entries({ ...reading, ...(job === "enroll" && labels) }).filter(
+      ([, value]) => value,
+    );
     const content = new FormData();
     files.forEach((file) => content.append("files", file));
     show(byId("outcome"), empty("Working…"));
-    const result = await post(`${job}?${new URLSearchParams(options)}`, content).finally(() => show(byId("outcome")));
+    const result = await post(`${job}?${new URLSearchParams(options)}`, content).finally(() =>
+      show(byId("outcome")),
+    );
     await refresh();
     const failures = result.failures.map((failure) => html("p", { class: "error" }, failure));
     show(byId("outcome"), failures, (job === "enroll" ? enrolled : identified)(result, site.hues));

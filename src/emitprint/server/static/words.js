@@ -6,7 +6,11 @@ export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ?
 export function ago(then, now) {
   if (then === null) return "never";
   const seconds = now - then;
-  for (const [unit, size] of [["d", 86400], ["h", 3600], ["min", 60]]) {
+  for (const [unit, size] of [
+    ["d", 86400],
+    ["h", 3600],
+    ["min", 60],
+  ]) {
     if (seconds >= size) return `${Math.floor(seconds / size)} ${unit} ago`;
   }
   return seconds < 2 ? "just now" : `${Math.floor(seconds)} s ago`;
@@ -21,6 +25,10 @@ export function clock(timestamp, withSeconds = true) {
 }
 
 export function hertz(value, unit) {
-  const [prefix, scale] = [["G", 1e9], ["M", 1e6], ["k", 1e3]].find(([, size]) => value >= size) ?? ["", 1];
+  const [prefix, scale] = [
+    ["G", 1e9],
+    ["M", 1e6],
+    ["k", 1e3],
+  ].find(([, size]) => value >= size) ?? ["", 1];
   return `${Number((value / scale).toPrecision(7))} ${prefix}${unit}`;
 }
