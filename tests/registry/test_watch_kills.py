@@ -20,7 +20,17 @@ KILLS = int(os.environ.get("EMITPRINT_KILLS", "4"))
 def kill_while_storing(folder, air, delay):
     """Returns whether a write was cut short, which leaves its journal behind."""
     journal = folder / "site.db-journal"
-    command = [sys.executable, "-m", "emitprint", "watch", "site.db", "-", *OPTIONS, "--no-discover"]
+    command = [
+        sys.executable,
+        "-m",
+        "emitprint",
+        "watch",
+        "site.db",
+        "-",
+        *OPTIONS,
+        "--no-discover",
+        "--json",
+    ]
     with air.open("rb") as file:
         process = subprocess.Popen(command, cwd=folder, stdin=file, stdout=subprocess.DEVNULL)
     while process.poll() is None and not journal.exists():
