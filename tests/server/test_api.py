@@ -197,6 +197,7 @@ def test_a_listener_that_falls_behind_is_told(client, upload, monkeypatch):
         until(lambda: client.station.feed.listeners)
         answer(client.post("/api/identify", files=upload(bursts(0, 6, take=1))))
         assert list(itertools.islice(messages(response), 2))[1] == ("skipped", {"count": 5})
+    until(lambda: not client.station.feed.listeners)
 
 
 def test_metrics_are_what_prometheus_reads(client, upload):
