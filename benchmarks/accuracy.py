@@ -28,12 +28,14 @@ from emitprint.openset import grouped
 from emitprint.openset.waveform import judge
 from emitprint.recipes import waveform_fitting
 from emitprint.recipes.recipe import Enrolment, Recipe
+from emitprint.signals.dsp import derotate
 from emitprint.simulate import Site
 
 MEASURES = ("closed", "auroc", "oscr", "frr", "urr", "h_score")
 BUDGETS = (0.01, 0.03, 0.1)
 GROUP_SIZES = (2, 3, 5, 10)
 STRANGERS_TO_DISCOVER = 7
+MISTUNING = -12e3  # Hz: 5 ppm at 2.4 GHz, as a cheap receiver may be off
 SEEDS = range(100, 106)
 
 
@@ -107,6 +109,11 @@ def main_table(data: Path) -> None:
     heading("New receivers")
     new = test[~np.isin(test.receiver, np.unique(enrolment.receiver))]
     calibration(identifier, new, "enrolled on nine")
+    calibration(
+        identifier,
+        replace(new, iq=derotate(new.iq, np.full(len(new), MISTUNING / new.sample_rate))),
+        "12 kHz added",
+    )
     first = enrolment.receiver[0]
     calibration(Identifier().fit(enrolment[enrolment.receiver == first]), new, "enrolled on one")
     discovery(enrolment, test)
@@ -151,20 +158,20 @@ def discovery(enrolment: Frames, test: Frames) -> None:
         new = np.isin(later.device, present)
         accuracy = new_device_accuracy(np.searchsorted(names, later.device[new]), groups[new], matching)
         kept = np.mean(named[~new] == later.device[~new])
-        print(
-            f"| {len(present)} | {len(found)} | {'' if accuracy is None else f'{accuracy:.3f}'} | {kept:.3f} |"
-        )
+        shown = "" if accuracy is None else f"{accuracy:.3f}"
+        print(f"| {len(present)} | {len(found)} | {shown} | {kept:.3f} |")
 
 
 def simulated_table() -> None:
     """Ten devices enrolled with 36 frames each, and five strangers, at 20 dB."""
-    conditions: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
-        "same session": ({"packets": 36}, {"packets": 30, "take": 1}),
-        "one day, then others": ({"packets": 36}, {"packets": 10, "days": [4, 5, 6]}),
-        "three days, then others": ({"packets": 12, "days": 3}, {"packets": 10, "days": [4, 5, 6]}),
-        "six receivers, then others": (
+    days = [{"days": [day]} for day in range(4, 10)]
+    conditions: dict[str, tuple[dict[str, Any], list[dict[str, Any]]]] = {
+        "same session": ({"packets": 36}, [{"take": take} for take in range(1, 7)]),
+        "one day, then others": ({"packets": 36}, days),
+        "three days, then others": ({"packets": 12, "days": 3}, days),
+        "six receivers, then others on other days": (
             {"packets": 6, "receivers": 6},
-            {"packets": 10, "receivers": [6, 7, 8], "days": [1]},
+            [{"receivers": [6 + number], **day} for number, day in enumerate(days)],
         ),
     }
     heading("Simulated")
@@ -179,7 +186,8 @@ def simulated_table() -> None:
             runs = []
             for site in (Site(signal, seed) for seed in SEEDS):
                 identifier = Identifier().fit(site.frames(10, equalised=equalised, **first))
-                runs.append(measures(identifier, site.frames(15, equalised=equalised, **then)))
+                later = Frames.join([site.frames(15, 5, equalised=equalised, **session) for session in then])
+                runs.append(measures(identifier, later))
             row(f"{signal}{', equalised' * equalised}: {title}", np.mean(runs, axis=0))
 
 
@@ -194,8 +202,8 @@ def ablations() -> Iterator[tuple[str, str, AbstractContextManager[Any]]]:
         found = expectations(*arguments)
         return found._replace(flaws={"none": found.nuisances[:0]})
 
-    def without_traces(*arguments: Any) -> Any:
-        return [mix for mix in mixes(*arguments) if not mix.traces]
+    def without_traces(names: list[str], **facts: Any) -> Any:
+        return [mix for mix in mixes(names, **facts) if not mix.traces]
 
     def held_out_at_random(frames: Frames, devices: np.ndarray) -> Any:
         order = np.random.default_rng(0).permutation(len(devices))
@@ -238,15 +246,12 @@ def ablations() -> Iterator[tuple[str, str, AbstractContextManager[Any]]]:
 def ablation_table(data: Path) -> None:
     (enrolment, test), ble = split(data / "testbed"), split(data / "ble")
     shown = [MEASURES.index(name) for name in ("closed", "auroc", "frr", "h_score")]
-    print(
-        "\n| Method | Testbed closed, auroc, frr, h_score | BLE closed, auroc, frr, h_score |\n|---|---|---|"
-    )
+    print("\n| Method | Testbed closed, auroc, frr, h_score | The same on BLE |\n|---|---|---|")
     for title, recipe, patch in ablations():
         with patch:
             found = measures(Identifier(recipe).fit(enrolment), test), each_unknown_in_turn(*ble, recipe)
-        print(
-            f"| {title} | {' | '.join(', '.join(f'{value:.3f}' for value in part[shown]) for part in found)} |"
-        )
+        cells = (", ".join(f"{value:.3f}" for value in part[shown]) for part in found)
+        print(f"| {title} | {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:

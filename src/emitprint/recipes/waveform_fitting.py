@@ -36,7 +36,7 @@ _UNLIKE = 0.05  # variance among the devices' mean waveforms, whose power is 1
 _TAILS, _UNLIKE_TAILS = 40.0, 10.0  # unlike devices do not share one way of varying
 _FEWEST_TO_CORRELATE = 30  # frames, beyond each device's first
 _USUAL_NOISE = 0.03  # of the signal's power
-_FEWEST_UNSEEN = 30
+_HARMLESS_STRAYS = 0.005  # share of the enrolment
 
 
 @dataclass(frozen=True)
@@ -69,42 +69,25 @@ def fit(enrolment: Enrolment, settings: Settings, stretch: Stretch) -> Fitted:
     meter = _meter(frames, labels, stretch, named or ["waveform", "profile"], settings)
     sessions = Sessions.of(frames, labels)
     unlike = _are_unlike(meter, frames, labels)
-    known = Labelled(measured(meter, frames), labels, sessions.numbers, _unseen(frames, settings))
+    unseen = ~settings.model.acquaintance(frames).trained if settings.model else np.ones(len(rows), bool)
+    # A network flatters the frames that it was trained on. Where few others remain, it gets little weight.
+    testable = bool(unseen.sum() >= rehearsal.ENOUGH_HELD_OUT)
+    known = Labelled(measured(meter, frames), labels, sessions.numbers, unseen | (not testable))
     priors = _priors(meter, known, frames.sample_rate, sessions, unlike)
 
     names = [view.name for view in meter.views]
-    choices = mixes(names, named is not None, known.unseen.sum(), unlike)
+    choices = mixes(names, fixed=named is not None, unlike=unlike, testable=testable, frames=len(rows))
     mix = best_mix(choices, known, sessions.folds, priors, _traced(names, any(m.traces for m in choices)))
     used = np.flatnonzero(mix.views)
     meter = replace(meter, views=[meter.views[view] for view in used])
-    known = known._replace(
-        measured=known.measured._replace(vectors=[known.measured.vectors[v] for v in used])
-    )
+    vectors = [known.measured.vectors[view] for view in used]
     plan = _Plan(
         priors._replace(views=[priors.views[view] for view in used]),
         Mix([mix.views[view] for view in used], mix.traces),
         _traced([view.name for view in meter.views], mix.traces > 0),
     )
-
-    kept = np.ones(len(rows), bool)
-    trials = plan.trials(known, sessions.folds, kept)
-    kept = ~rehearsal.strays(trials, labels)
-    if kept.mean() < 0.995:  # the strays have blurred the judges that found them
-        trials = plan.trials(known, sessions.folds, kept)
-        kept = ~rehearsal.strays(trials, labels)
-    trials = [Trial(t.judge, t.held.at(kept[t.rows]), t.rows[kept[t.rows]]) for t in trials]
-    trials = [trial for trial in trials if len(trial.rows)]
-    optimism = rehearsal.optimism(trials)
-    if not sessions.are_held_out:
-        trials = [
-            trial._replace(judge=replace(trial.judge, drift=trial.judge.gallery.shift)) for trial in trials
-        ]
-    trials = [trial._replace(judge=trial.judge.widened(optimism)) for trial in trials]
-    judge = plan.judge(known.at(kept)).widened(optimism)
-    # Some of what was set aside is the device's own, damaged; such frames will be rejected later too.
-    frr = settings.frr - min(1 - kept.mean(), settings.frr / 2)
-    usual = judge.evidence(known.measured.at(np.flatnonzero(kept)[:_TEMPLATE_FRAMES])).points
-    thresholds = rehearsal.thresholds(trials, judge, usual, frr, np.random.default_rng(settings.seed))
+    known = known._replace(measured=known.measured._replace(vectors=vectors))
+    judge, thresholds, kept = _rehearsed(plan, known, sessions, settings)
     return Fitted(meter, judge, thresholds, rows[kept], rows[~kept], sessions.held_out)
 
 
@@ -128,10 +111,30 @@ class _Plan(NamedTuple):
         for fold in folds:
             fitted = ~fold & kept
             bereft = (np.bincount(known.labels, fitted) == 0)[known.labels]
-            rows = np.flatnonzero(fold & known.unseen & ~bereft)
+            rows = np.flatnonzero(fold & ~bereft)
             if len(rows):
                 trials.append(Trial(self.judge(known.at(fitted | bereft)), known.at(rows), rows))
         return trials
+
+
+def _rehearsed(
+    plan: _Plan, known: Labelled, sessions: Sessions, settings: Settings
+) -> tuple[Judge, Thresholds, np.ndarray]:
+    """The judge, its thresholds, and a mask of the rows that are not strays."""
+    trials = plan.trials(known, sessions.folds, np.ones(len(known.labels), bool))
+    kept = ~rehearsal.strays(trials, known.labels)
+    if kept.mean() < 1 - _HARMLESS_STRAYS:  # they have blurred the judges that found them
+        trials = plan.trials(known, sessions.folds, kept)
+        kept = ~rehearsal.strays(trials, known.labels)
+    counted = kept & known.unseen
+    trials = [trial.at(counted[trial.rows]) for trial in trials if counted[trial.rows].any()]
+    optimism = rehearsal.optimism(trials)
+    trials = [trial.widened(optimism, sessions.are_held_out) for trial in trials]
+    judge = plan.judge(known.at(kept)).widened(optimism)
+    # Some of what was set aside is the device's own, damaged; such frames will be rejected later too.
+    frr = settings.frr - min(1 - kept.mean(), settings.frr / 4)
+    usual = judge.evidence(known.measured.at(np.flatnonzero(kept)[:_TEMPLATE_FRAMES])).points
+    return judge, rehearsal.thresholds(trials, judge, usual, frr, np.random.default_rng(settings.seed)), kept
 
 
 def _learning_rows(enrolment: Enrolment, stretch: Stretch) -> np.ndarray:
@@ -203,11 +206,6 @@ def _are_unlike(meter: Meter, frames: Frames, labels: np.ndarray) -> bool:
         power(aligned - np.stack(means)[labels[rows]]).mean() * len(means) / max(len(rows) - len(means), 1)
     )
     return bool(np.var(means, axis=0).mean() - within > _UNLIKE)
-
-
-def _unseen(frames: Frames, settings: Settings) -> np.ndarray:
-    unseen = ~settings.model.acquaintance(frames).trained if settings.model else np.ones(len(frames), bool)
-    return unseen if unseen.sum() >= _FEWEST_UNSEEN else np.ones(len(frames), bool)
 
 
 def _traced(names: list[str], wanted: bool) -> int | None:

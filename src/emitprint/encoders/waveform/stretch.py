@@ -122,7 +122,9 @@ def _run_around(iq: np.ndarray, devices: np.ndarray, start: int, stop: int) -> t
         | (_smooth(apart, 3 * smoothing).max(axis=0) > 2.5 * _OTHER_BITS)
     )
     for first, last in np.flatnonzero(np.diff(~differs, prepend=False, append=False)).reshape(-1, 2).tolist():
-        last -= (smoothing + 3) * (last < end)  # the first bit that differs has begun by then
+        last -= (smoothing + 3 + (last - first) // 48) * (
+            last < end
+        )  # the first bit that differs has begun by then
         signal = power(template[first:last]).sum() / on
         if (
             min(last, stop) - max(first, start) >= SHORTEST

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 _PARTS = 3
-_RIDGE = 0.1  # no direction is trusted to be quieter than this share of the usual variance
+_RIDGE = 0.05  # no direction is trusted to be quieter than this share of the usual variance
 _PRIOR_FRAMES = 6  # what the expected nuisances are worth
 _NOISELESS = 1e-6
 

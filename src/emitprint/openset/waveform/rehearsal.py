@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +33,14 @@ class Trial(NamedTuple):
     @property
     def evidence(self) -> Evidence:
         return self.judge.evidence(self.held.measured)
+
+    def at(self, chosen: np.ndarray) -> Trial:
+        return Trial(self.judge, self.held.at(chosen), self.rows[chosen])
+
+    def widened(self, factor: float, other_sessions: bool) -> Trial:
+        """Rows from the judge's own sessions have the whole shift still to come, not just the drift."""
+        judge = self.judge.widened(factor)
+        return self._replace(judge=judge if other_sessions else replace(judge, drift=judge.gallery.shift))
 
 
 @dataclass(frozen=True)

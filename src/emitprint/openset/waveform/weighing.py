@@ -15,6 +15,7 @@ from emitprint.openset.waveform.rehearsal import ENOUGH_HELD_OUT
 _ENOUGH_TRIED = 1200  # held-out frames, after which further folds change nothing
 _FEWEST_DEVICES = 3
 _TRACES_WEIGHT = 20.0
+_MODEL_WEIGHTS = (0.15, 0.5, 1.0)
 _STANDARD_ERRORS = 2.0
 
 
@@ -23,21 +24,25 @@ class Mix(NamedTuple):
     traces: float
 
 
-def mixes(names: list[str], fixed: bool, frames: int, unlike: bool) -> list[Mix]:
+def mixes(names: list[str], *, fixed: bool, unlike: bool, testable: bool, frames: int) -> list[Mix]:
     """The mixes of the named views worth trying, the likeliest first. If `fixed`, each uses every view.
 
-    The waveform alone suits units of one make, and everything together suits `unlike` devices.
+    The waveform alone suits units of one make, and everything together suits `unlike` devices. A model,
+    which comes last, may gain weight only if it is `testable`.
     """
     own = [name for name in names if name != "model"]
     even = [1 / len(own)] * len(own)
-    shares = [even] if fixed or len(own) == 1 else [*np.eye(len(own)).tolist(), even]
-    models = [[0.15], [0.5], [1.0]] if "model" in names else [[]]
     found = []
-    for share, model in product(shares, models):
-        found.append(Mix(share + model, 0.0))
+    for share in [even] if fixed or len(own) == 1 else [*np.eye(len(own)).tolist(), even]:
+        found.append(Mix(share, 0.0))
         if "profile" in own and share[own.index("profile")] and frames >= ENOUGH_HELD_OUT:
-            found.append(Mix(share + model, _TRACES_WEIGHT))
-    return found[::-1] if unlike else found
+            found.append(Mix(share, _TRACES_WEIGHT))
+    if unlike:
+        found.reverse()
+    if "model" not in names:
+        return found
+    weights = _MODEL_WEIGHTS if testable else _MODEL_WEIGHTS[:1]
+    return [Mix([*mix.views, weight], mix.traces) for mix, weight in product(found, weights)]
 
 
 def best_mix(
