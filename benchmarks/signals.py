@@ -16,6 +16,7 @@ from emitprint.metrics import STRANGER, open_set_metrics
 from emitprint.simulate.protocols import PROTOCOLS, find_protocol
 
 ENROLLED, STRANGERS = 10, 5
+READ_ADDRESSES = ("wifi", "adsb", "ble")
 MEASURES = ("found", "false", "address", "closed", "auroc", "frr", "urr")
 
 
@@ -85,7 +86,10 @@ def main():
                     )
             cells = [np.mean([one[name] for one in trials]) for name in MEASURES]
             cells.append(min(one["closed"] for one in trials))
-            print(f"| {signal} | {snr:g} | {' | '.join(f'{cell:.3f}' for cell in cells)} |", flush=True)
+            texts = [f"{cell:.3f}" for cell in cells]
+            if find_protocol(signal).front_end not in READ_ADDRESSES:
+                texts[MEASURES.index("address")] = ""
+            print(f"| {signal} | {snr:g} | {' | '.join(texts)} |", flush=True)
 
 
 if __name__ == "__main__":

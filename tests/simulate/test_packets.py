@@ -86,7 +86,7 @@ def test_wifi_units_meet_the_standards_error_limit_but_are_not_perfect():
     response = np.mean(heard / sent, axis=1, keepdims=True)
     errors = 10 * np.log10(np.mean(np.abs(heard / response / sent - 1) ** 2, axis=(1, 2)))
     assert -34 < np.median(errors) < -26
-    assert errors.max() < -24
+    assert errors.max() < -25
 
 
 @pytest.mark.parametrize("signal", ["ook", "wifi", "wifi:equalised", "lora", "adsb", "ble"])
