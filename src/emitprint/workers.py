@@ -158,12 +158,14 @@ class _Cluster:
         except ImportError as error:
             raise MissingExtraError("--cluster", "cluster") from error
 
+        logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # its tracebacks repeat our errors
         self._address = address
         dask: Any = distributed
         try:
             self._client = dask.Client(address, timeout=_PATIENCE_S, set_as_default=False)
         except (OSError, ValueError) as error:
             raise EmitprintError(f"{address}: no Dask scheduler answers there ({error})") from error
+        warnings.filterwarnings("ignore", "Sending large graph", UserWarning)  # a task may carry a model
         self._executor = self._client.get_executor(pure=False)
         if not self._client.nthreads():
             log.warning("%s has no worker yet; start one with: dask worker %s", address, address)

@@ -139,6 +139,24 @@ def test_published_figures_stand_beside_real_files_only(bench):
         assert "ART" not in text
 
 
+def test_a_shift_protocol_on_an_imitation(bench):
+    site, days = Site("wifi", sample_rate=25e6), {"day00": "2021_03_01", "day01": "2021_03_15"}
+    both = [site.frames(6, 5, receivers=12, days=2, equalised=flag) for flag in (True, False)]
+    write_wisig(
+        Path("few.pkl"), *(frames.with_columns(day=[days[day] for day in frames.day]) for frames in both)
+    )
+    result = bench(
+        "RX9-3*", "--data", "few.pkl", "--packets", 4, "--split", 1, "--set", "source_day=2021_03_15"
+    )
+    assert result.stderr.count("not the protocol's file") == 1
+    assert [record["packets"]["test"] for record in result.records] == [
+        4 * (2 * 12 + 4 * 21),
+        4 * (3 * 12 + 3 * 21),
+    ]
+    assert min(record["metrics"]["closed"] for record in result.records) > 0.8
+    assert (report_rows()[0]["protocol"], report_rows()[0]["runs"]) == ("dpr-manysig, all protocols", "2")
+
+
 def test_a_sweep_finds_the_unseen_devices(bench):
     settings = ("--set", "sweep={values=[1,3]}", "--set", "enrolled=4", "--set", "pretrained=4")
     results = bench("vq-wisig-unseen", "--simulate", "--quick", *settings).records
@@ -188,6 +206,8 @@ def test_the_list(cli):
         (("--simulate", "--split", 0), 2, "numbered from 1"),
         (("--simulate", "vq-lora", "--packets", 5), 2, "has the setting 'packets'"),
         (("--simulate", "--set", "known=9"), 2, "more transmitters"),
+        (("--simulate", "--set", "known"), 2, "KEY=VALUE"),
+        (("--simulate", "--set", "frr=nan"), 2, "frr"),
         (("--data", "absent"), 1, "no such file or folder"),
         (("--data", "."), 1, "ManySig.pkl"),
     ],

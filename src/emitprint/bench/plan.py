@@ -81,7 +81,7 @@ def plan(request: Request) -> list[Run]:
         raise InputError(request.data, "there is no such file or folder")
     entries = chosen_entries(request)
     _check_overrides(request, entries)
-    locate = None if request.simulate else partial(_locate, request.data or Path(), {})
+    locate = None if request.simulate else partial(_locate, request, {})
     runs: list[Run] = []
     with held_messages() as messages:  # so that what is wrong with a file is said once, not for each run
         for entry in entries:
@@ -156,8 +156,11 @@ def _with_run_options(recipe: str, options: Mapping[str, Any]) -> str:
     return with_options(name, **dataclasses.asdict(find_recipe(spec)[1]))
 
 
-def _locate(data: Path, found: dict[str, Path], name: str) -> Path:
-    """A file that a protocol names: at that path from `data`, or by its last part anywhere below."""
+def _locate(request: Request, found: dict[str, Path], name: str) -> Path:
+    """A file that a protocol names: at that path from the data folder, or by its last part anywhere below."""
+    data = request.data or Path()
+    if request.protocols and data.is_file() and data.suffix.lower() == Path(name).suffix.lower():
+        return data.absolute()  # the user has paired the two, whatever the file is called
     if name not in found:
         last = Path(name).name.lower()
         if (data / name).exists() or Path(name).is_absolute():

@@ -75,8 +75,6 @@ def _shift(protocol: Shift, number: int, locate: Locate | None) -> Split:
     transmitters, receivers = _names("tx", protocol.transmitters), _names("rx", protocol.receivers)
     if protocol.known + protocol.unknown > len(transmitters) or protocol.source_receivers >= len(receivers):
         raise UsageError(f"{protocol.name} needs more transmitters or receivers than its pools hold")
-    if protocol.packets > protocol.least_packets and locate:
-        raise UsageError(f"{protocol.name} can take at most {protocol.least_packets} packets a cell")
     store: Store = Simulated("wifi", protocol.simulation, transmitters, receivers, days, equalised=True)
     if locate:
         store = WisigFile(locate(protocol.file), equalised=True)
@@ -107,14 +105,16 @@ def _shift(protocol: Shift, number: int, locate: Locate | None) -> Split:
 
 
 def _shift_pools(path: Path, protocol: Shift) -> tuple[Names, Names]:
-    usable: np.ndarray = np.array(True)
-    for equalised in (True, False):
-        inventory = WisigFile(path, equalised).inventory()
-        counts = _on_days(path, inventory, (protocol.source_day, protocol.shifted_day))
-        usable = usable & np.all(counts >= protocol.least_packets, axis=2)
+    days = protocol.source_day, protocol.shifted_day
+    equalised, raw = (WisigFile(path, flag).inventory() for flag in (True, False))
+    fewest = np.minimum(_on_days(path, equalised, days), _on_days(path, raw, days)).min(axis=2)
+    least = max(protocol.least_packets, protocol.packets)
+    if protocol.packets <= fewest.max() < least:
+        log.warning("%s has no cells of %d packets, so it is not the protocol's file", path, least)
+        least = protocol.packets
     stated = protocol.transmitters, protocol.receivers
     sizes = len(_names("tx", stated[0])), len(_names("rx", stated[1]))
-    pools = _pools(path, inventory, usable, *sizes)
+    pools = _pools(path, equalised, fewest >= least, *sizes)
     for pool, expected in zip(pools, stated, strict=True):
         if isinstance(expected, tuple) and pool != expected:
             difference = ", ".join(sorted(set(pool) - set(expected))[:8]) or "another order"

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -100,15 +99,17 @@ def _given(**values: Any) -> dict[str, Any]:
 
 
 def _setting(text: str) -> tuple[str, Any]:
-    """The value is read as TOML, or else as plain text."""
+    """A list or table is written as in TOML. Other text is converted by the setting that it goes to."""
     import tomllib
 
     name, equals, value = (part.strip() for part in text.partition("="))
-    if not equals:
-        raise UsageError(f"--set takes KEY=VALUE, such as unseen=3, not {text!r}")
-    with suppress(tomllib.TOMLDecodeError, RecursionError):
+    if equals and not value.startswith(("[", "{")):
+        return name, value
+    try:
         return name, tomllib.loads(f"value = {value}")["value"]
-    return name, value
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        examples = "unseen=3 or simulation={snr_db=15}"
+        raise UsageError(f"--set takes KEY=VALUE, such as {examples}, not {text[:100]!r}") from error
 
 
 def _described(entry: Entry) -> dict[str, Any]:
