@@ -1,5 +1,6 @@
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -172,6 +173,7 @@ def test_accents_name_one_device_however_they_are_composed(registry):
         (lambda registry: registry.rename("r0", "r1"), EmitprintError, "already a device"),
         (lambda registry: registry.rename("r0", "a\nb"), UsageError, "printable"),
         (lambda registry: registry.forget("r0", "r11"), EmitprintError, "did you mean 'r1'"),
+        (lambda registry: registry.enroll(replace(bursts(4), signal="burst")), UsageError, "--signal"),
         (lambda registry: registry.merge("r0", "r0"), UsageError, "two different"),
         (lambda registry: registry.refit(frr=0), UsageError, "between 0 and 1"),
         (lambda registry: registry.refit(recipe="magic"), UsageError, "no recipe 'magic'"),

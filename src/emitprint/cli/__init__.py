@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import sys
 from importlib import import_module
-from pkgutil import iter_modules
 
 import typer
 
+# The modules of `emitprint.cli.commands`, in the order of the help.
+MODULES = (
+    *("demo", "info", "detect", "enroll", "identify", "discover", "devices", "refit", "evaluate", "audit"),
+    *("watch", "serve", "scan", "train", "simulate", "bench"),
+)
 
-def build() -> typer.Typer:
-    """The application, with every module of `emitprint.cli.commands` registered."""
-    from emitprint.cli import commands
+
+def build(only: str | None = None) -> typer.Typer:
+    """The application. Naming `only` the command to be run spares it the time of setting up the others."""
     from emitprint.cli.app import app
 
-    for module in iter_modules(commands.__path__):
-        import_module(f"{commands.__name__}.{module.name}")
+    for module in [only] if only in MODULES else MODULES:
+        import_module(f"emitprint.cli.commands.{module}")
     return app
 
 
 def main() -> None:
-    build()(prog_name="emitprint")
+    build(next(iter(sys.argv[1:]), None))(prog_name="emitprint")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
@@ -14,6 +15,8 @@ from emitprint.judging.screening import only, screen
 from emitprint.judging.verdicts import KNOWN, UNCONFIRMED, UNKNOWN, UNUSABLE, Verdicts, without_samples
 from emitprint.openset.scores import Scores
 from emitprint.recipes.recipe import Recipe
+
+log = logging.getLogger(__name__)
 
 FUSIONS = ("file", "group", "claimed")
 UNMEASURABLE = "its features cannot be measured"
@@ -76,6 +79,8 @@ class Judge:
                 self.owners, frames.claimed, np.where(single.accepted, single.nearest, -1)
             )
             members, keys = is_set(frames.claimed), zip(frames.claimed, genuine.tolist(), strict=True)
+        if not members.any():
+            log.warning("%s: no burst has a %r to fuse by, so each is judged alone", frames.source[0], fuse)
         members &= single.nearest >= 0
         if not members.any():
             return single

@@ -35,6 +35,16 @@ def reading_for(roster: Roster, signal: str | None) -> Reading:
     return Reading(signal, roster.working)
 
 
+def check_enrollable(inputs: Inputs | Frames, roster: Roster, signal: str | None) -> None:
+    """Frames of a guessed signal would change how the devices already enrolled are judged."""
+    offered = inputs.signal if isinstance(inputs, Frames) else inputs.stated_signal()
+    if offered and roster.devices and not (roster.signal or signal):
+        raise UsageError(
+            f"this registry's frames name no signal, and the input would be taken as {offered}: "
+            "if both are of one signal, name it with --signal"
+        )
+
+
 def gather(
     inputs: Inputs | Frames, roster: Roster, signal: str | None, labelled: bool
 ) -> tuple[Reading, Frames]:

@@ -31,7 +31,7 @@ from emitprint.registry.database import Database
 from emitprint.registry.draft import Draft, OutdatedError
 from emitprint.registry.enrolling import FitReport, Method
 from emitprint.registry.history import Change
-from emitprint.registry.intake import batches_for, gather, reading_for
+from emitprint.registry.intake import batches_for, check_enrollable, gather, reading_for
 from emitprint.registry.roster import Roster, tidy_name
 from emitprint.registry.sightings import Activity, Judged, Sighting
 
@@ -84,6 +84,7 @@ class Registry:
 
         def change(draft: Draft) -> FitReport:
             enrolling.choose(Draft(self._database), method)  # a wrong option should not wait for the reading
+            check_enrollable(inputs, draft.roster, signal)
             reading, frames = gather(inputs, draft.roster, signal, labelled=True)
             equalised = draft.roster.equalised if draft.roster.working else frames.equalised
             draft.roster = replace(

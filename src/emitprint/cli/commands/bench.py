@@ -55,7 +55,7 @@ def bench(
     cluster: Cluster = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Compare recipes on the published protocols, or on your own data.
+    """Compare recipes on published protocols or your data.
 
     Finished runs are not run again. Try: emitprint bench --simulate --quick
     """

@@ -29,7 +29,10 @@ def demo(
     seed: Annotated[int, Option(metavar="N", help="Another seed is another site.")] = 0,
     as_json: options.AsJson = False,
 ) -> None:
-    """Simulate a site, then detect, enrol, identify and discover, and check the outcome against the truth."""
+    """Run the main job on a simulated site.
+
+    It detects, enrols, identifies and discovers, and checks the outcome against the truth.
+    """
     from rich.console import Console
 
     from emitprint.demo import run_demo

@@ -27,7 +27,7 @@ def scan(
     format: options.Format = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Identify a tree of recordings into Parquet, on many cores or machines.
+    """Identify a tree of recordings into Parquet, in parallel.
 
     The registry is not changed. Run it again to resume, or to add the files that are new.
     """

@@ -66,13 +66,13 @@ def train(
         pool = load(unlabelled, rate=rate, freq=freq, format=format).collect(Reading(signal, working))
     enrolment = _enrolment(frames, pool)
     bursts, devices = counted(len(enrolment.frames), "burst"), counted(enrolment.device_count, "device")
-    say(f"Training on {bursts} of {devices}")
     try:
         model = recipe_type.train(enrolment, settings)
     except KeyboardInterrupt:
         say("Interrupted; the same command goes on from the last whole epoch")
         raise
     model.write(out)
+    say(f"Trained on {bursts} of {devices}")
 
     card = model.card
     if as_json:

@@ -41,7 +41,7 @@ def watch(
     signal: options.Signal = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Identify bursts live, and report strangers, spoofers and outages."""
+    """Identify live, and report strangers and spoofers."""
     from emitprint.monitor import Monitor, Watch
     from emitprint.monitor.outlets import open_outlets
     from emitprint.units import format_hertz
