@@ -237,7 +237,7 @@ def test_oregon_state_labels_come_from_the_layout(tmp_path, opened, samples_of, 
         ("Device3", "RX1", None),
     ]
     for recording in recordings:
-        assert (recording.sample_rate, recording.frequency) == (1e6, 915e6)
+        assert (recording.sample_rate, recording.frequency, recording.signal) == (1e6, 915e6, "lora")
         np.testing.assert_array_equal(samples_of(recording), noise(50))
 
 

@@ -143,3 +143,8 @@ def test_huge_declarations_are_refused_from_the_headers(shape, claimed_size, cau
         archive.getinfo("iq.npy").file_size = claimed_size or len(header.getvalue())
     with pytest.raises(InputError, match=cause):
         opened(tmp_path / "x.npz", sample_rate=1e6)
+
+
+@pytest.mark.parametrize("signal", ["lora", "LoRa", " LORA:sf=7"])
+def test_the_signal_may_be_spelt_as_on_the_command_line(signal, reread, noise):
+    assert reread(iq=noise(2, 8), signal=signal).signal == "lora"

@@ -29,6 +29,7 @@ from emitprint.io.names import read_name
 from emitprint.io.npz import StoredArray, describe
 from emitprint.io.sources import FrameSet
 from emitprint.io.stored import open_zip
+from emitprint.specs import spec_name
 
 BATCH_SAMPLES = 1 << 20
 MOST_BATCH_ROWS = 4096
@@ -72,7 +73,7 @@ def batch_rows(width: int) -> int:
 
 def frames_of(origin: FrameSet, iq: np.ndarray, first: int, **columns: Any) -> Frames:
     """Rows `first` onward of `origin`, with padding zeroed and rows that are not finite marked unusable."""
-    known: dict[str, Any] = {"source": origin.source, "index": first + np.arange(len(iq))}
+    known: dict[str, Any] = {"source": origin.name, "index": first + np.arange(len(iq))}
     known |= {"frequency": origin.frequency} | columns
     with np.errstate(over="ignore", invalid="ignore"):
         frames = Frames.of(iq, origin.sample_rate, signal=origin.signal, equalised=origin.equalised, **known)
@@ -113,7 +114,7 @@ def open_frames(path: Path, choices: Choices) -> FramesFile:
     rate = require_rate(path, choices.sample_rate, constants.pop("sample_rate", None), named.sample_rate)
     if choices.frequency is not None:
         arrays.pop("frequency", None)
-    stated = constants.pop("frequency", None)
+    stated, signal = constants.pop("frequency", None), constants.pop("signal", None)
     return FramesFile(
         source=str(path),
         format="frames",
@@ -121,7 +122,7 @@ def open_frames(path: Path, choices: Choices) -> FramesFile:
         frequency=first_stated(choices.frequency, stated, None if "frequency" in arrays else named.frequency),
         samples=count * width,
         count=count,
-        signal=constants.pop("signal", None),
+        signal=signal and spec_name(signal),
         equalised=bool(constants.pop("equalised", False)),
         arrays=arrays,
         constants=constants,

@@ -53,6 +53,13 @@ class Source:
     device: str | None = None  # the labels that a data set's layout gives a whole recording
     receiver: str | None = None
     day: str | None = None
+    signal: str | None = None  # the front end's name, where the file or its data set says
+
+    @property
+    def name(self) -> str:
+        """The `source` of its bursts: distinct within an archive, and text even if the path is not UTF-8."""
+        name = self.source if self.part is None else f"{self.source}/{self.part}"
+        return name.encode(errors="backslashreplace").decode()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,7 +78,6 @@ class FrameSet(Source, ABC):
     """A frames file, or a public data set of cut packets."""
 
     count: int
-    signal: str | None = None
     equalised: bool = False
 
     @abstractmethod

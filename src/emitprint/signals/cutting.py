@@ -64,7 +64,7 @@ def _tabulate(bursts: list[Burst], recording: Recording, origin: Block, rate: fl
     return Frames.of_rows(
         [burst.iq for burst in bursts],
         rate,
-        source=recording.source,
+        source=recording.name,
         receiver=recording.receiver,
         day=recording.day,
         index=count + np.arange(len(bursts)),

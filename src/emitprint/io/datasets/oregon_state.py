@@ -60,9 +60,8 @@ def open_oregon_state(path: Path, place: Place, choices: Choices) -> StoredRecor
     if place.is_spectrum:
         raise InputError(path, "holds a spectrum (FFT), not IQ samples")
     rate = frequency = None
-    with suppress(
-        InputError, FileNotFoundError
-    ):  # the layout is enough, and the metadata's form is not confirmed
+    # The layout is enough, and the metadata's form is not confirmed.
+    with suppress(InputError, FileNotFoundError):
         metadata = unwrap(read_document(path.with_suffix(META), str(path)), str(path))
         rate, frequency = metadata.globals.sample_rate, metadata.captures[0].frequency
     choices = replace(
@@ -72,4 +71,4 @@ def open_oregon_state(path: Path, place: Place, choices: Choices) -> StoredRecor
         datatype=choices.datatype or CF32,
     )
     recording = open_raw(path.with_suffix(".dat") if path.suffix == META else path, choices)
-    return replace(recording, device=place.device, receiver=place.receiver, day=place.day)
+    return replace(recording, device=place.device, receiver=place.receiver, day=place.day, signal="lora")

@@ -1,0 +1,31 @@
+import tarfile
+
+import numpy as np
+import pytest
+from made_bursts import RATE, add, fsk, noise
+
+from emitprint import load
+from emitprint.io.frames_file import write_frames
+from emitprint.io.sigmf_writer import write_recording
+
+ONE_BURST = add(noise(0.2), RATE, (0.1, fsk(0.01)))
+
+
+def test_the_recordings_of_an_archive_are_separate_sources(tmp_path):
+    for name in ("door", "gate"):
+        write_recording(tmp_path / "site" / name, [ONE_BURST], RATE, None)
+    archive = tmp_path / "all.sigmf"
+    with tarfile.open(archive, "w") as tar:
+        tar.add(tmp_path / "site", "site")
+    assert load(archive).frames().source.tolist() == [f"{archive}/site/door", f"{archive}/site/gate"]
+
+
+def test_a_file_name_that_is_not_utf8_becomes_text(tmp_path):
+    recording, frames_file = tmp_path / "caf\udce9_250k.cf32", tmp_path / "caf\udce9.npz"
+    try:
+        ONE_BURST.astype(np.complex64).tofile(recording)
+    except (OSError, UnicodeError):
+        pytest.skip("this file system allows only valid names")
+    write_frames(frames_file, load(recording).frames())
+    for path in (recording, frames_file):
+        assert load(path).frames().source.tolist() == [str(path).replace("\udce9", r"\udce9")]
