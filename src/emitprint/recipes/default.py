@@ -30,7 +30,7 @@ class DefaultRecipe(Recipe):
     """Exactly one of the halves is set."""
 
     Options = DefaultOptions
-    state_version = 2
+    state_version = WaveformRecipe.state_version + PhysicalRecipe.state_version
 
     waveform: WaveformRecipe | None = None
     physical: PhysicalRecipe | None = None

@@ -65,9 +65,10 @@ class Aligner:
 
     @property
     def is_wideband(self) -> bool:
-        """Whether the template fills its band and repeats, as OFDM training does."""
-        narrowness = abs(np.vdot(self.template[:-1], self.template[1:])) / power(self.template).sum()
-        return bool(self.ladder[0].lag >= 16 and narrowness < 0.8)
+        """Whether the template fills its band, repeats and varies in level, as OFDM training does."""
+        common = self.template[self.start : self.stop]
+        narrowness, envelope = abs(np.vdot(common[:-1], common[1:])) / len(common), np.abs(common)
+        return bool(self.ladder[0].lag >= 16 and narrowness < 0.8 and envelope.std() > 0.15 * envelope.mean())
 
     def align(self, iq: np.ndarray, length: np.ndarray | None = None) -> Aligned:
         """Rows are as wide as the template, which stands in for samples beyond a row's `length`."""

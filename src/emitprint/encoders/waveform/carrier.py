@@ -12,7 +12,7 @@ import numpy as np
 _STEP = 6  # the most that one lag exceeds the one before
 _CANDIDATES = 12  # lags tried for each rung
 _LONGEST_PERIOD = 48  # samples; starting from a longer one would leave the offset ambiguous
-_PERIODIC = 0.55  # autocorrelation above which a waveform repeats
+_PERIODIC = 0.5  # autocorrelation above which a waveform repeats
 _SAFE_TURN = 1.2  # radians that enrolled offsets may turn in one period
 
 
@@ -75,13 +75,16 @@ def _turned(rung: Rung, angle: float) -> Rung:
 
 
 def _period(iq: np.ndarray) -> int | None:
-    """The short period in which the waveform repeats, if it has one that keeps the offsets unambiguous."""
-    lags = np.arange(1, min(_LONGEST_PERIOD, iq.shape[1] // 6) + 1)
-    if len(lags) < 8:
+    """The short period in which the waveform opens, if it has one that keeps the offsets unambiguous."""
+    opening = iq[:, : iq.shape[1] * 3 // 5]
+    longest = min(_LONGEST_PERIOD, opening.shape[1] // 5)
+    if longest < 8:
         return None
-    turns = np.stack([np.vecdot(iq[:, :-lag], iq[:, lag:]) for lag in lags]) / np.vecdot(iq, iq).real
-    likeness = np.median(np.abs(turns), axis=1)
+    lags = np.arange(1, 2 * longest + 1)
+    turns = np.stack([np.vecdot(opening[:, :-lag], opening[:, lag:]) for lag in lags])
+    likeness = np.median(np.abs(turns) / (np.vecdot(opening, opening).real + 1e-20), axis=1)
     likeness[np.minimum.accumulate(likeness) > _PERIODIC / 2] = 0  # a narrow band is not a repetition
-    best = int(likeness.argmax())
+    lasting = np.minimum(likeness[:longest], likeness[1::2])  # nor is a likeness at one lag alone
+    best = int(lasting.argmax())
     reach = np.quantile(np.abs(np.angle(turns[best] * turns[best].sum().conj())), 0.9)
-    return int(lags[best]) if likeness[best] > _PERIODIC and reach < _SAFE_TURN else None
+    return int(lags[best]) if lasting[best] > _PERIODIC and reach < _SAFE_TURN else None

@@ -12,8 +12,9 @@ from emitprint.encoders.waveform.flaws import flaws, nuisances
 from emitprint.signals.dsp import ifft, resample
 
 _DELAY_SPREAD = 100e-9
-_DELAY_SAMPLES = 0.3  # the most that is allowed for, and what is assumed where the rate is not known
-_ECHO_LEVEL = 0.2
+_DELAY_SAMPLES = 0.3  # where the rate is not known
+_ECHO_DELAYS = np.array([0.5, 1, 2, 3])  # in delay spreads
+_ECHO_LEVEL = 0.12
 _INDOOR_TAPS = 0.55 * np.exp(-np.arange(6) / 2.5)  # beside a direct path of 1, at 20 MS/s
 _CHANNELS = 300
 _CHANNEL_SHAPES = 64
@@ -34,10 +35,14 @@ def expectations(aligner: Aligner, sample_rate: float) -> Expectations:
         return Expectations(found, nuisances(template), np.zeros((0, len(template))))
     if aligner.is_wideband and (equalised := _equalised_wifi(template, aligner.ladder[0].lag)):
         return equalised
-    # In a narrow band, echoes tilt and bend the spectrum.
-    delay = min(_DELAY_SPREAD * sample_rate, _DELAY_SAMPLES) if sample_rate > 1 else _DELAY_SAMPLES
-    tilt = np.gradient(template) * delay
-    echoes = _ECHO_LEVEL * np.stack([tilt, np.gradient(tilt) * delay])
+    delays = _ECHO_DELAYS * (_DELAY_SPREAD * sample_rate if sample_rate > 1 else _DELAY_SAMPLES)
+    size = len(template) + 64
+    later = np.fft.ifft(
+        np.fft.fft(template, size) * np.exp(-2j * np.pi * np.outer(delays, np.fft.fftfreq(size)))
+    )
+    echoes = later[:, : len(template)]
+    echoes -= np.outer(echoes @ template.conj() / np.vdot(template, template), template)  # gain is removed
+    echoes *= _ECHO_LEVEL * np.exp(-_ECHO_DELAYS / 2)[:, None]
     return Expectations(flaws(template), nuisances(template), np.vstack([echoes, 1j * echoes]))
 
 

@@ -75,8 +75,9 @@ def common_stretch(frames: Frames, labels: np.ndarray) -> Stretch | None:
         if best and (best.size == width or window[1] < best.size * _SHRINK):
             break
         start, stop = _run_around(iq, devices, *window)
-        if stop - start >= SHORTEST and (start, stop) != window:
-            start, stop = _run_around(iq, devices, start, stop)
+        for _ in range(2):  # a run stands only when the rows are aligned on it
+            if stop - start >= SHORTEST and (start, stop) != window:
+                start, stop = _run_around(iq, devices, *(window := (start, stop)))
         if stop - start >= shortest:
             found = Stretch(0 if _turns_on(iq, start, stop) else start, start, stop)
             best = found if best is None or found.size > best.size else best
@@ -122,9 +123,8 @@ def _run_around(iq: np.ndarray, devices: np.ndarray, start: int, stop: int) -> t
         | (_smooth(apart, 3 * smoothing).max(axis=0) > 2.5 * _OTHER_BITS)
     )
     for first, last in np.flatnonzero(np.diff(~differs, prepend=False, append=False)).reshape(-1, 2).tolist():
-        last -= (smoothing + 3 + (last - first) // 48) * (
-            last < end
-        )  # the first bit that differs has begun by then
+        if last < iq.shape[1]:
+            last -= smoothing + 3 + (last - first) // 48  # the first bit that differs has begun by then
         signal = power(template[first:last]).sum() / on
         if (
             min(last, stop) - max(first, start) >= SHORTEST

@@ -13,6 +13,7 @@ _MOST_DIRECTIONS = 24
 _FEWEST_DIRECTIONS = 4
 _FAINTEST = 0.15  # variance between devices, in units of a frame's noise, that is worth a direction
 _PRIOR_DEVICES = 2.0  # what the flaws' usual sizes are worth
+_BOTH_PATHS = 2.0  # the enrolled mean has a path's error, and so has the later frame
 _BAND_SIZE = 13
 _BAND_PRIOR = 6.0  # numbers' worth of belief that a band is as noisy as the rest of its frame
 
@@ -125,7 +126,9 @@ def _directions(
     between = np.square(sizes) / (freedom + _PRIOR_DEVICES)
     count = np.clip(np.count_nonzero(between > _FAINTEST), _FEWEST_DIRECTIONS, _MOST_DIRECTIONS)
     directions = directions[: min(count, max(size // 2, 1))].T
-    suspect = suspicion * np.square(cleaned @ directions).sum(axis=0) / (freedom + _PRIOR_DEVICES)
+    suspect = (
+        _BOTH_PATHS * suspicion * np.square(cleaned @ directions).sum(axis=0) / (freedom + _PRIOR_DEVICES)
+    )
     return directions, between[: len(suspect)] + 1e-6, suspect, (rest - cleaned) / evened @ directions
 
 

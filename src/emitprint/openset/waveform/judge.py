@@ -22,6 +22,7 @@ _LEAST_CARRIER_DRIFT = 0.015  # as a share of the spread that crystals usually h
 _RECEIVER_SPREAD = 0.3  # how receivers differ, as a share of the spread among devices
 _USUAL_READING = 0.8
 _MANY_FRAMES = 25  # of one device
+_LOOSE = 1.5  # times the usual spread
 _FOREIGN = 20.0  # what a frame scores for each factor of e by which it is too unlike the template
 
 
@@ -228,6 +229,8 @@ def _independent_parts(labels: np.ndarray, sessions: np.ndarray) -> np.ndarray:
 
 def _carrier_drift(between: float, priors: Priors) -> float:
     least = (priors.carrier_spread * _LEAST_CARRIER_DRIFT) ** 2
+    # Oscillators that are set less exactly than crystals drift more, but not in proportion.
+    between = min(between, between**0.5 * priors.carrier_spread * _LOOSE)
     return max(between * _CARRIER_DRIFT**2, least) / priors.days**2
 
 
