@@ -10,6 +10,7 @@ import pytest
 from emitprint.errors import InputError, UsageError
 from emitprint.io.datatypes import parse_datatype
 from emitprint.io.names import read_name
+from emitprint.io.sources import BLOCK_SAMPLES
 
 
 def test_every_listed_file_is_read_with_the_listed_values(data, opened, samples_of):
@@ -204,4 +205,4 @@ def test_memory_does_not_grow_with_the_file(tmp_path, opened):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert count == 32 << 20
-    assert peak < 8 << 20
+    assert peak < 4 * BLOCK_SAMPLES * np.dtype(np.complex64).itemsize

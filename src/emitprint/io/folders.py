@@ -9,8 +9,9 @@ from pathlib import Path
 
 from emitprint.errors import InputError
 from emitprint.io.choices import Choices
+from emitprint.io.content import foreign_content, read_head
 from emitprint.io.datasets.oregon_state import place_of
-from emitprint.io.faults import foreign_content, read_head, reading
+from emitprint.io.faults import reading
 from emitprint.io.frames_file import has_frames
 from emitprint.io.names import read_name
 from emitprint.io.opening import dataset_of, kind_of
@@ -66,9 +67,8 @@ def _walk(folder: Path, visited: set[Path], choices: Choices) -> Iterator[Path]:
         if entry.name[0] != "." and entry.name not in _HOUSEKEEPING
     ]
     passed_over = _described_elsewhere(entries)
-    for entry in sorted(
-        entries, key=os.path.islink
-    ):  # so that a folder goes by its own name, not by a link's
+    # Links come last, so that a folder goes by its own name.
+    for entry in sorted(entries, key=os.path.islink):
         if not os.path.isdir(entry):  # noqa: PTH112 (Path.is_dir raises where access is denied)
             if entry not in passed_over and _is_iq(entry, choices):
                 yield entry

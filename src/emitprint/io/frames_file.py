@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +12,14 @@ import numpy as np
 
 from emitprint.errors import InputError, UsageError
 from emitprint.io.atomic import replacing
-from emitprint.io.choices import Choices
+from emitprint.io.choices import Choices, first_stated, require_rate
+from emitprint.io.content import foreign_content, read_head
 from emitprint.io.datatypes import CF32
-from emitprint.io.faults import first_stated, foreign_content, read_head, reading, refuse_bomb, require_rate
+from emitprint.io.faults import reading, refuse_bomb
+from emitprint.io.frame_sets import MOST_WIDTH, as_labels, batch_rows, frames_of
 from emitprint.io.frames import (
     COLUMNS,
     COUNT_COLUMNS,
-    LARGEST_SAMPLE,
-    NOT_FINITE,
     REAL_COLUMNS,
     TEXT_COLUMNS,
     Frames,
@@ -31,10 +31,6 @@ from emitprint.io.sources import FrameSet
 from emitprint.io.stored import open_zip
 from emitprint.specs import spec_name
 
-BATCH_SAMPLES = 1 << 20
-MOST_BATCH_ROWS = 4096
-MOST_WIDTH = 1 << 24
-
 # `source`, `index`, `start` and `span` are written as a record of origin, and not read back.
 _READ_TEXT = tuple(name for name in TEXT_COLUMNS if name != "source")
 _READ_COLUMNS = (*_READ_TEXT, *REAL_COLUMNS, "length")
@@ -44,9 +40,7 @@ _SCALARS = ("sample_rate", "signal", "equalised")
 
 @dataclass(frozen=True, kw_only=True)
 class FramesFile(FrameSet):
-    arrays: dict[str, StoredArray] = field(
-        repr=False, hash=False
-    )  # `iq`, and each column that is stored by row
+    arrays: dict[str, StoredArray] = field(repr=False, hash=False)  # `iq`, and the columns stored by row
     constants: dict[str, Any] = field(repr=False, hash=False)
 
     def batches(self) -> Iterator[Frames]:
@@ -65,27 +59,6 @@ class FramesFile(FrameSet):
                     if name != "iq"
                 }
                 yield frames_of(self, iq, first, **(self.constants | columns))
-
-
-def batch_rows(width: int) -> int:
-    return max(1, min(MOST_BATCH_ROWS, BATCH_SAMPLES // max(width, 1)))
-
-
-def frames_of(origin: FrameSet, iq: np.ndarray, first: int, **columns: Any) -> Frames:
-    """Rows `first` onward of `origin`, with padding zeroed and rows that are not finite marked unusable."""
-    known: dict[str, Any] = {"source": origin.name, "index": first + np.arange(len(iq))}
-    known |= {"frequency": origin.frequency} | columns
-    with np.errstate(over="ignore", invalid="ignore"):
-        frames = Frames.of(iq, origin.sample_rate, signal=origin.signal, equalised=origin.equalised, **known)
-    if not ((frames.length >= 0) & (frames.length <= frames.width)).all():
-        raise InputError(origin.source, f"`length` must lie between 0 and the rows' {frames.width} samples")
-    samples = np.require(frames.iq, requirements="W")
-    if (frames.length < frames.width).any():
-        samples[np.arange(frames.width) >= frames.length[:, None]] = 0
-    damaged = ~(np.abs(samples.view(np.float32)).max(axis=1, initial=0) <= LARGEST_SAMPLE)
-    samples[damaged] = 0
-    frames.reason[damaged] = NOT_FINITE
-    return replace(frames, iq=samples)
 
 
 def has_frames(path: Path) -> bool:
@@ -160,22 +133,6 @@ def _read_column(source: str, name: str, values: np.ndarray) -> np.ndarray:
     if name == "length" and not (numbers == np.rint(numbers.clip(0, MOST_WIDTH))).all():
         raise InputError(source, "`length` must hold whole numbers of samples")
     return np.where(np.isfinite(numbers), numbers, np.nan)
-
-
-def as_labels(values: np.ndarray) -> np.ndarray:
-    """Text or numbers to a text column. An empty text or a NaN is no label, and 3.0 is "3"."""
-    values = values.astype(values.dtype.newbyteorder("="))
-    if values.dtype.kind == "U" and values.view(np.uint32).max(initial=0) > 0x10FFFF:
-        raise UnicodeError("a code point is out of range")
-    distinct, inverse = np.unique(values, return_inverse=True)
-    return np.array([_label(value) for value in distinct.tolist()], object)[inverse]
-
-
-def _label(value: object) -> str | None:
-    if isinstance(value, float) and (value != value or value.is_integer()):
-        return None if value != value else str(int(value))
-    text = value if isinstance(value, bytes) else str(value).encode()
-    return text.decode().strip() or None
 
 
 def write_frames(path: Path, frames: Frames) -> None:

@@ -6,9 +6,9 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from emitprint.errors import UsageError
 from emitprint.io.datatypes import CF32, Datatype
-
-_SCALES = {"g": 1e9, "m": 1e6, "k": 1e3, "": 1.0}
+from emitprint.units import parse_hertz
 
 # The first that matches is used. `frequency` and `rate` take an optional k, M or G.
 _RECORDERS = [
@@ -65,10 +65,10 @@ def _quantities(name: str) -> dict[str, str]:
 
 
 def _hertz(text: str | None) -> float | None:
-    if text is None:
+    try:
+        return parse_hertz(re.sub("[_,]", ".", text or ""))
+    except UsageError:
         return None
-    number = text.lower().rstrip("kmg")
-    return round(float(re.sub("[_,]", ".", number)) * _SCALES[text[len(number) :].lower()], 6) or None
 
 
 def _timestamp(stated: dict[str, str]) -> float | None:

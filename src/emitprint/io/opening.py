@@ -8,12 +8,13 @@ from pathlib import Path
 
 from emitprint.errors import InputError
 from emitprint.io.choices import Choices
+from emitprint.io.content import read_head
 from emitprint.io.datasets.oracle import WRAPPER, open_oracle
 from emitprint.io.datasets.oregon_state import open_oregon_state, place_of
-from emitprint.io.faults import read_head, reading
+from emitprint.io.faults import reading
 from emitprint.io.frames_file import open_frames
 from emitprint.io.raw import open_raw
-from emitprint.io.sigmf_metadata import DATA, META, check, dataset_name, read_document
+from emitprint.io.sigmf_metadata import DATA, META, as_metadata, dataset_name, read_document
 from emitprint.io.sigmf_reader import open_pair
 from emitprint.io.sources import Overrides, Source
 from emitprint.io.wav import is_wav, open_wav
@@ -54,7 +55,7 @@ def dataset_of(metadata_path: Path) -> Path:
     document = read_document(metadata_path, source)
     if WRAPPER in document:
         return metadata_path.with_suffix(DATA)
-    return metadata_path.with_name(dataset_name(metadata_path.name, check(document, source), source))
+    return metadata_path.with_name(dataset_name(metadata_path.name, as_metadata(document, source), source))
 
 
 def _open(path: Path, choices: Choices) -> list[Source]:

@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 
 from emitprint.errors import InputError
-from emitprint.io.choices import Choices
+from emitprint.io.choices import Choices, first_stated, require_rate
+from emitprint.io.content import foreign_content, read_head
 from emitprint.io.datatypes import Datatype, find_datatype
-from emitprint.io.faults import first_stated, foreign_content, read_head, require_rate
 from emitprint.io.names import read_name
 from emitprint.io.stored import Extent, Store, StoredRecording
 

@@ -11,8 +11,9 @@ from typing import Any
 
 from emitprint.errors import InputError
 from emitprint.io.choices import Choices
-from emitprint.io.faults import foreign_content, read_head, refuse_bomb
-from emitprint.io.sigmf_metadata import META, MOST_METADATA_BYTES, check, dataset_name, parse_document
+from emitprint.io.content import foreign_content, read_head
+from emitprint.io.faults import refuse_bomb
+from emitprint.io.sigmf_metadata import META, MOST_METADATA_BYTES, as_metadata, dataset_name, parse_document
 from emitprint.io.sigmf_reader import lay_out, missing_data
 from emitprint.io.stored import Store, StoredRecording, open_zip
 
@@ -53,7 +54,7 @@ def open_archive(path: Path, choices: Choices) -> list[StoredRecording]:
 def _open_member(
     source: str, name: PurePosixPath, text: bytes, members: dict[PurePosixPath, _Member], choices: Choices
 ) -> StoredRecording:
-    metadata = check(parse_document(text, source), source)
+    metadata = as_metadata(parse_document(text, source), source)
     data_name = dataset_name(name.name, metadata, source)
     data = members.get(name.parent / data_name)
     if data is None:

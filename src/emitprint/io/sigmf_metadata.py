@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import msgspec
 
 from emitprint.errors import InputError
-from emitprint.io.faults import HEAD_BYTES, foreign_content
+from emitprint.io.content import HEAD_BYTES, foreign_content
 
 META, DATA = ".sigmf-meta", ".sigmf-data"
 MOST_METADATA_BYTES = 64 << 20
@@ -29,7 +29,6 @@ class Globals(_Core, frozen=True):
     offset: Count = 0
     dataset: str | None = None
     trailing_bytes: Count = 0
-    metadata_only: bool = False
     extensions: list[dict[str, Any]] | dict[str, Any] = []  # a mapping before SigMF 1.0
 
 
@@ -89,7 +88,7 @@ def parse_document(text: bytes, source: str) -> dict[str, Any]:
         raise InputError(source, f"its SigMF metadata is {found}") from error
 
 
-def check(document: Any, source: str) -> Metadata:
+def as_metadata(document: Any, source: str) -> Metadata:
     try:
         metadata = msgspec.convert(document, Metadata, strict=False)
     except msgspec.ValidationError as error:

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from emitprint.errors import InputError
-from emitprint.io.choices import Choices
+from emitprint.io.choices import Choices, first_stated, require_rate
+from emitprint.io.content import foreign_content, read_head
 from emitprint.io.datatypes import Datatype, find_datatype
-from emitprint.io.faults import first_stated, foreign_content, read_head, require_rate
 from emitprint.io.names import read_name
-from emitprint.io.sigmf_metadata import Capture, Metadata, check, dataset_name
+from emitprint.io.sigmf_metadata import Capture, Metadata, as_metadata, dataset_name
 from emitprint.io.sources import Annotation
 from emitprint.io.stored import Extent, Store, StoredRecording, pick_channel
 
@@ -24,7 +24,7 @@ PAUSE_SECONDS = 0.1
 def open_pair(path: Path, metadata_path: Path, document: dict[str, Any], choices: Choices) -> StoredRecording:
     """`path` is the file that the user named: the metadata or its dataset."""
     source = str(path)
-    metadata = check(document, source)
+    metadata = as_metadata(document, source)
     dataset = metadata_path.with_name(dataset_name(metadata_path.name, metadata, source))
     if not dataset.is_file():
         raise missing_data(source, dataset.name)

@@ -17,7 +17,14 @@ from emitprint.errors import InputError, UsageError
 from emitprint.io.atomic import replacing
 from emitprint.io.datatypes import CF32, Datatype, parse_datatype
 from emitprint.io.faults import reading
-from emitprint.io.sigmf_metadata import DATA, META, MOST_METADATA_BYTES, check, dataset_name, read_document
+from emitprint.io.sigmf_metadata import (
+    DATA,
+    META,
+    MOST_METADATA_BYTES,
+    as_metadata,
+    dataset_name,
+    read_document,
+)
 from emitprint.io.sigmf_reader import annotation_origin
 from emitprint.io.sources import Annotation, Recording
 from emitprint.io.stored import Extent, StoredRecording
@@ -63,7 +70,7 @@ def write_annotations(recording: Recording, annotations: Iterable[Annotation], o
             document = _existing_document(recording, metadata_path)
         else:
             document = _pointing_document(recording, metadata_path) or _copy(recording, metadata_path)
-    origin = annotation_origin(check(document, str(metadata_path)), str(metadata_path))
+    origin = annotation_origin(as_metadata(document, str(metadata_path)), str(metadata_path))
     notes = [_note(annotation, origin) | _core(generator=GENERATOR) for annotation in annotations]
     document["annotations"] = _merged(document.get("annotations", []), notes)
     _write(metadata_path, document)
@@ -97,7 +104,7 @@ def _metadata_path(path: Path) -> Path:
 def _existing_document(recording: StoredRecording, metadata_path: Path) -> dict[str, Any]:
     source = str(metadata_path)
     document = read_document(metadata_path, source)
-    dataset = metadata_path.with_name(dataset_name(metadata_path.name, check(document, source), source))
+    dataset = metadata_path.with_name(dataset_name(metadata_path.name, as_metadata(document, source), source))
     is_copy = document["global"].get("core:description") == _copy_description(recording)
     if not (
         dataset.exists()

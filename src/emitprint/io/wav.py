@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from emitprint.errors import InputError
-from emitprint.io.choices import Choices
+from emitprint.io.choices import Choices, first_stated, require_rate
+from emitprint.io.content import foreign_content, read_head
 from emitprint.io.datatypes import Datatype
-from emitprint.io.faults import first_stated, foreign_content, read_head, require_rate
 from emitprint.io.names import is_named_as_audio, read_name, unix_time
 from emitprint.io.stored import Extent, Store, StoredRecording, pick_channel
 

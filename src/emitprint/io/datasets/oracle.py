@@ -13,7 +13,7 @@ from typing import Any
 from emitprint.errors import InputError, UsageError
 from emitprint.io.choices import Choices
 from emitprint.io.datatypes import CF32, Datatype
-from emitprint.io.sigmf_metadata import DATA, Capture, Metadata, check
+from emitprint.io.sigmf_metadata import DATA, Capture, Metadata, as_metadata
 from emitprint.io.sigmf_reader import lay_out, missing_data
 from emitprint.io.stored import Store, StoredRecording
 from emitprint.units import parse_hertz
@@ -28,7 +28,7 @@ _LABEL = re.compile(r"_X310_\w+_IQ#(\d+)_|_X310_([0-9A-F]+)_", re.IGNORECASE)
 def unwrap(document: dict[str, Any], source: str) -> Metadata:
     """The standard form of wrapped metadata, with its one capture and no annotations."""
     inner = document.get(WRAPPER)
-    metadata = check({"global": inner.get("global")} if isinstance(inner, dict) else inner, source)
+    metadata = as_metadata({"global": inner.get("global")} if isinstance(inner, dict) else inner, source)
     capture = _first(inner, "captures")
     frequency = None
     with suppress(UsageError):

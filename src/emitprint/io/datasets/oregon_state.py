@@ -9,10 +9,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from emitprint.errors import InputError
-from emitprint.io.choices import Choices
+from emitprint.io.choices import Choices, first_stated
 from emitprint.io.datasets.oracle import unwrap
 from emitprint.io.datatypes import CF32
-from emitprint.io.faults import first_stated
 from emitprint.io.raw import open_raw
 from emitprint.io.sigmf_metadata import META, read_document
 from emitprint.io.stored import StoredRecording

@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 
 from emitprint.errors import InputError
-from emitprint.io.choices import Choices
-from emitprint.io.faults import first_stated, foreign_content, read_head, reading, refuse_bomb, require_rate
+from emitprint.io.choices import Choices, first_stated, require_rate
+from emitprint.io.content import foreign_content, read_head
+from emitprint.io.faults import reading, refuse_bomb
+from emitprint.io.frame_sets import MOST_WIDTH, as_labels, batch_rows, frames_of
 from emitprint.io.frames import Frames
-from emitprint.io.frames_file import MOST_WIDTH, as_labels, batch_rows, frames_of
 from emitprint.io.sources import FrameSet
 
 SAMPLE_RATE = 1e6

@@ -16,13 +16,14 @@ import numpy as np
 
 from emitprint.errors import InputError, UsageError
 from emitprint.io.atomic import replacing
-from emitprint.io.choices import Choices
+from emitprint.io.choices import Choices, first_stated, require_rate
+from emitprint.io.content import foreign_content, read_head
 from emitprint.io.datasets import plain_pickle
 from emitprint.io.datasets.plain_pickle import PickledArray
 from emitprint.io.datatypes import CF32
-from emitprint.io.faults import first_stated, foreign_content, read_head, reading, refuse_bomb, require_rate
+from emitprint.io.faults import reading, refuse_bomb
+from emitprint.io.frame_sets import batch_rows, frames_of
 from emitprint.io.frames import Frames
-from emitprint.io.frames_file import batch_rows, frames_of
 from emitprint.io.sources import FrameSet
 from emitprint.progress import track
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 import time
 from collections.abc import Generator
 from pathlib import Path
 
 from emitprint.errors import InputError
 from emitprint.io.live.link import Link, Piece
-from emitprint.io.live.stream import BLOCK_SECONDS
+from emitprint.io.live.stream import live_block_size
 from emitprint.io.opening import open_file
 from emitprint.io.sources import BLOCK_SAMPLES, Overrides, Recording
 
@@ -21,11 +20,9 @@ class ReplayLink(Link):
         recording, *others = open_file(path, overrides)
         if others or not isinstance(recording, Recording):
             raise InputError(path, "is not one continuous recording, so it cannot be replayed")
-        self.format, self.sample_rate, self.frequency = (
-            recording.format,
-            recording.sample_rate,
-            recording.frequency,
-        )
+        self.format = recording.format
+        self.sample_rate = recording.sample_rate
+        self.frequency = recording.frequency
         self._pieces = self._play(recording)
 
     def open(self) -> None:
@@ -41,9 +38,7 @@ class ReplayLink(Link):
 
     def _play(self, recording: Recording) -> Generator[Piece, None, None]:
         began, segment = time.monotonic(), 0
-        for block in recording.blocks(
-            max(1, min(BLOCK_SAMPLES, math.floor(self.sample_rate * BLOCK_SECONDS)))
-        ):
+        for block in recording.blocks(live_block_size(BLOCK_SAMPLES, self.sample_rate)):
             due = began + (block.start + len(block.samples)) / self.sample_rate
             time.sleep(max(0, due - time.monotonic()))
             yield Piece(block.samples, block.segment != segment, block.frequency)

@@ -6,9 +6,8 @@ import socket
 import struct
 
 from emitprint.errors import UsageError
-from emitprint.io.choices import Choices
+from emitprint.io.choices import Choices, require_rate
 from emitprint.io.datatypes import CU8
-from emitprint.io.faults import require_rate
 from emitprint.io.live.link import Link, LinkDownError, Piece, Reassembler, host_and_port
 
 DEFAULT_PORT = 1234

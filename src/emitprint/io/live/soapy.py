@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from emitprint.errors import InputError
-from emitprint.io.choices import Choices
+from emitprint.io.choices import Choices, require_rate
 from emitprint.io.datatypes import CF32
-from emitprint.io.faults import require_rate
 from emitprint.io.live.link import Link, LinkDownError, Piece
 
 _BUFFER_SAMPLES = 1 << 16

@@ -9,8 +9,8 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from emitprint.errors import InputError
-from emitprint.io.choices import Choices
-from emitprint.io.faults import reading, require_rate
+from emitprint.io.choices import Choices, require_rate
+from emitprint.io.faults import reading
 from emitprint.io.live.link import Link, Piece, Reassembler
 
 

@@ -54,7 +54,7 @@ class LiveRecording(Recording):
         """`start` counts the samples received, so time lost to an outage shows only in `timestamp`."""
         if start or size < 1:
             raise UsageError("a live source is read from its present sample, in blocks of 1 or more")
-        size = max(1, min(size, int(self.sample_rate * BLOCK_SECONDS)))
+        size = live_block_size(size, self.sample_rate)
         position = segment = 0
         try:
             for piece in _gathered(self._pieces(), size):
@@ -134,6 +134,10 @@ class LiveRecording(Recording):
 
     def _report(self, kind: Literal["outage", "recovered"], detail: str) -> None:
         self.on_event(SourceEvent(kind, self.source, detail, time.time()))
+
+
+def live_block_size(most: int, sample_rate: float) -> int:
+    return max(1, min(most, int(sample_rate * BLOCK_SECONDS)))
 
 
 def describe_fault(error: Exception) -> str:

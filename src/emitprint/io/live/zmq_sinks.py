@@ -6,9 +6,8 @@ import struct
 from typing import Any
 
 from emitprint.errors import MissingExtraError
-from emitprint.io.choices import Choices
+from emitprint.io.choices import Choices, require_rate
 from emitprint.io.datatypes import CF32
-from emitprint.io.faults import require_rate
 from emitprint.io.live.link import Link, LinkDownError, Piece, Reassembler, host_and_port
 from emitprint.io.live.zmq_tags import has_header, split_header
 
