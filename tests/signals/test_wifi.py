@@ -2,32 +2,25 @@ import csv
 import zlib
 from itertools import groupby
 
+import made_packets
 import numpy as np
 import pytest
-from made_bursts import RATE as UNIT_NOISE_RATE
-from made_bursts import noise, tone
+from made_bursts import tone
+from made_packets import likeness, shifted, simulated, white
 from scipy.signal import resample_poly
 
 from emitprint.errors import UsageError
-from emitprint.signals import find_front_end
 from emitprint.signals.front_end import Tuning
 from emitprint.signals.wifi.coding import CERTAIN, decode_all
 from emitprint.signals.wifi.payload import sender_of
 from emitprint.signals.wifi.preamble import LONG, SHORT
-from emitprint.simulate import Site, Spread
+from emitprint.simulate import Spread
 
 AT_20M = Tuning(20e6)
 
 
-def white(count, seed=0):
-    return noise(count / UNIT_NOISE_RATE, seed=seed)
-
-
-def detect(samples, stream=AT_20M, signal="wifi", working=None, size=1 << 30):
-    kind, options = find_front_end(signal)
-    front_end = kind(stream, working or kind.working_tuning(stream, options), options)
-    pieces = np.split(samples.astype(np.complex64), range(size, len(samples), size))
-    return [burst for piece in pieces for burst in front_end.push(piece)] + front_end.flush()
+def detect(samples, stream=AT_20M, signal="wifi", working=None, **division):
+    return made_packets.detect(samples, signal, stream, working, **division)
 
 
 def preamble(time, carrier=0.0):
@@ -35,15 +28,6 @@ def preamble(time, carrier=0.0):
     tones = np.exp(2j * np.pi * np.outer(time, np.fft.fftfreq(64, 1 / 20e6)))
     fields = np.where(time < 8e-6, tones @ SHORT, tones @ LONG) / np.sqrt(52)
     return fields * ((time >= 0) & (time < 16e-6)) * np.exp(2j * np.pi * carrier * time)
-
-
-def likeness(first, second):
-    return abs(np.vdot(first, second)) / np.linalg.norm(first) / np.linalg.norm(second)
-
-
-def simulated(signal="wifi", packets=3, **site):
-    recording = Site(signal, seed=1, **site).recording(devices=2, packets=packets)
-    return np.concatenate([block.samples for block in recording.blocks()]), recording
 
 
 def echoes(samples, rng):
@@ -69,7 +53,7 @@ def test_real_packets_match_an_independent_decode(data, trouble):
             samples = samples + white(len(samples)) * level / 10
         if trouble == "wide and off-tuned":
             samples, stream = resample_poly(samples, 2, 1), Tuning(40e6, 5192.5e6)
-            samples = samples * np.exp(2j * np.pi * 7.5 / 40 * np.arange(len(samples)))
+            samples = shifted(samples, 7.5e6, 40e6)
         bursts = detect(samples, stream)
         assert len(bursts) == len(rows)
         for burst, row in zip(bursts, rows, strict=True):
@@ -90,19 +74,21 @@ def test_real_packets_match_an_independent_decode(data, trouble):
 )
 def test_addresses_are_read_at_every_rate(mbps, length):
     linear = {"compression": Spread(0, 0), "am_pm_deg": Spread(0, 0)}  # as 64-QAM needs
-    samples, recording = simulated(f"wifi:mbps={mbps},length={length}", packets=1, snr_db=35, traits=linear)
+    samples, _, recording = simulated(
+        f"wifi:mbps={mbps},length={length}", packets=1, snr_db=35, traits=linear
+    )
     assert [burst.claimed for burst in detect(samples)] == list(recording.claimed)
     assert [burst.claimed for burst in detect(samples, signal="wifi:addresses=false")] == [None, None]
 
 
 def test_addresses_are_read_under_a_dc_offset_as_strong_as_the_packets():
-    samples, recording = simulated("wifi:mbps=36", snr_db=30)
+    samples, _, recording = simulated("wifi:mbps=36", snr_db=30)
     samples = samples * tone(len(samples) / 20e6, 20e6, 0, 100e3) + np.abs(samples).max() / 3
     assert [burst.claimed for burst in detect(samples)] == list(recording.claimed)
 
 
 def test_a_long_packet_is_read_despite_a_clock_offset():
-    samples, recording = simulated("wifi:mbps=12,length=4000", packets=1, snr_db=30)
+    samples, _, recording = simulated("wifi:mbps=12,length=4000", packets=1, snr_db=30)
     fast = resample_poly(samples, 25001, 25000)  # 40 ppm
     assert [burst.claimed for burst in detect(fast)] == list(recording.claimed)
 
@@ -147,7 +133,7 @@ def test_packets_on_two_channels_at_once_are_both_found():
 
 
 def test_packets_across_windows_are_found_once_however_the_stream_is_divided():
-    packets, recording = simulated(packets=2, snr_db=25)
+    packets, _, recording = simulated("wifi", packets=2, snr_db=25)
     samples = np.tile(packets, (1 << 21) // len(packets) + 1)
     whole, divided = detect(samples), detect(samples, size=77777)
     assert [burst.claimed for burst in whole] == list(recording.claimed) * (len(samples) // len(packets))

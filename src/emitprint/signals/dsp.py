@@ -53,6 +53,11 @@ def resample(samples: np.ndarray, rate: float, new_rate: float) -> np.ndarray:
     return np.ascontiguousarray(soxr.resample(parts, rate, new_rate)).view(np.complex64)[:, 0]
 
 
+def vertex(left: np.ndarray, top: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """How many steps from `top` the parabola through three evenly spaced heights has its peak."""
+    return (right - left) / np.maximum(4 * top - 2 * (left + right), 1e-30)
+
+
 @lru_cache(maxsize=32)
 def hann(size: int) -> np.ndarray:
     """A Hann window of unit mean power."""

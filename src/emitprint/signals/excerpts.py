@@ -51,9 +51,8 @@ class Excerpter:
             # Finish the shift that whole bins began, keeping one phase reference for all rows.
             begun = centre_bin / self.size
             rows *= phasors((begun - centre / self.rate) * self.step * np.arange(self.count))
-            rows *= phasors(begun * (self.margin + fractions) - centre / self.rate * (starts - starts[:1]))[
-                :, None
-            ]
+            at_starts = begun * (self.margin + fractions) - centre / self.rate * (starts - starts[:1])
+            rows *= phasors(at_starts)[:, None]
         return rows
 
     def whole(self, samples: np.ndarray, centre: float = 0.0) -> np.ndarray:

@@ -10,6 +10,9 @@ import numpy as np
 
 from emitprint.specs import NoOptions
 
+CUT_SHORT = "cut short"
+TOO_WEAK = "too weak"
+
 
 @dataclass(frozen=True)
 class Tuning:

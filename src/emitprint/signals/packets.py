@@ -1,4 +1,4 @@
-"""What the Mode S, BLE and LoRa front ends have in common."""
+"""What the front ends of packets with a known preamble have in common."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from emitprint.errors import UsageError
 from emitprint.signals.dsp import power
 from emitprint.units import format_hertz
 
-CUT_SHORT = "cut short"
 _TINY = 1e-30
 
 
@@ -22,7 +21,7 @@ def require_rate(name: str, rate: float, least: float, most: float = 500e6) -> N
         raise UsageError(f"{name} needs a sample rate of {bound}, not {format_hertz(rate, 'S/s')}")
 
 
-def background(samples: np.ndarray) -> tuple[np.complex64, float]:
+def dc_and_noise(samples: np.ndarray) -> tuple[np.complex64, float]:
     """The receiver's DC offset and noise power, from the quietest of a few hundred short stretches."""
     width = min(32, len(samples))
     stretches = samples[: len(samples) // width * width].reshape(-1, width)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from emitprint.signals.adsb.pulses import CHIP_RATE, PULSES
-from emitprint.signals.dsp import fft, phasors
+from emitprint.signals.dsp import fft, phasors, vertex
 
 FRAME_LEAD = 1e-6
 REPLY_SECONDS = 64e-6  # all of a short reply, so that a drifting carrier reads alike in short and long ones
@@ -24,7 +24,7 @@ def steadied(frames: np.ndarray, frame_rate: float, replies: np.ndarray, rate: f
     spectra = np.abs(fft(replies * magnitudes, size))
     best = spectra.argmax(axis=1)
     left, top, right = np.take_along_axis(spectra, (best[:, None] + np.arange(-1, 2)) % size, axis=1).T
-    between = (right - left) / np.maximum(4 * top - 2 * (left + right), 1e-30)
+    between = vertex(left, top, right)
     tone = (((best + between) / size + 0.5) % 1 - 0.5) * rate / frame_rate
     coherent = top * size**0.5 > LEAST_COHERENCE * np.vecdot(magnitudes, magnitudes)
 

@@ -18,8 +18,8 @@ from emitprint.signals.adsb.pulses import (
     read_replies,
 )
 from emitprint.signals.excerpts import Excerpter
-from emitprint.signals.front_end import Burst, Tuning, WindowedFrontEnd
-from emitprint.signals.packets import CUT_SHORT, background, require_rate, snr_db
+from emitprint.signals.front_end import CUT_SHORT, Burst, Tuning, WindowedFrontEnd
+from emitprint.signals.packets import dc_and_noise, require_rate, snr_db
 from emitprint.units import format_hertz
 
 CARRIER = 1090e6
@@ -62,7 +62,7 @@ class AdsbFrontEnd(WindowedFrontEnd):
     def find(self, window: np.ndarray, first: int, last: int) -> list[Burst]:
         rate, time = self.stream.sample_rate, self._windows * self.hop / self.stream.sample_rate
         self._windows += 1
-        offset, noise = background(window)
+        offset, noise = dc_and_noise(window)
         window = window - offset
         band = self._narrow.whole(window, self._centre) if self._narrow else window
         step, chip = rate / self._search_rate, round(self._search_rate / CHIP_RATE)

@@ -11,8 +11,8 @@ from emitprint.signals.ble import gfsk
 from emitprint.signals.ble.link_layer import CHANNELS, LONGEST_PDU, Packet, read_packet
 from emitprint.signals.dsp import power, shift
 from emitprint.signals.excerpts import Excerpter, rows_at
-from emitprint.signals.front_end import Burst, Tuning, WindowedFrontEnd
-from emitprint.signals.packets import CUT_SHORT, background, offset_change, require_rate, run_length, snr_db
+from emitprint.signals.front_end import CUT_SHORT, Burst, Tuning, WindowedFrontEnd
+from emitprint.signals.packets import dc_and_noise, offset_change, require_rate, run_length, snr_db
 from emitprint.units import format_hertz
 
 FRAME_LEAD, FRAME_SECONDS = 32e-6, 72e-6
@@ -43,7 +43,7 @@ class BleFrontEnd(WindowedFrontEnd):
         return Tuning(min(stream.sample_rate, HIGHEST_WORKING_RATE), CHANNELS.get(channel or 0))
 
     def find(self, window: np.ndarray, first: int, last: int) -> list[Burst]:
-        offset, noise = background(window)
+        offset, noise = dc_and_noise(window)
         window = window - offset
         found = [burst for channel in self._channels for burst in self._listen(window, channel, noise)]
         return sorted(

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from emitprint.signals.burst.shapes import CHANNEL_HZ, is_angle_modulated, is_carrier, kurtosis, middle
+from emitprint.signals.burst.shapes import CHANNEL_HZ, is_angle_modulated, is_carrier, kurtosis, lower_median
 from emitprint.signals.dsp import fft, hann, power
 
 CHANNEL_BINS = 32
@@ -85,7 +85,7 @@ class Background:
         background = _quietest(spectra)
         throughout = 2 * background.max() > spectra.mean(axis=0).max() and self._peaked(background[None])[0]
         if throughout and is_angle_modulated(cells[:256].ravel(), self.rate, self._strongest(background)):
-            background[:] = min(middle(background), background.mean() / 30)
+            background[:] = min(lower_median(background), background.mean() / 30)
         self.learn(background)
 
     def _strongest(self, spectrum: np.ndarray) -> float:
@@ -96,7 +96,7 @@ class Background:
 
 
 def _median_bin(spectra: np.ndarray) -> np.ndarray:
-    return middle(spectra[:, :: max(spectra.shape[1] // 128, 1)])
+    return lower_median(spectra[:, :: max(spectra.shape[1] // 128, 1)])
 
 
 def _quietest(spectra: np.ndarray) -> np.ndarray:
@@ -104,7 +104,7 @@ def _quietest(spectra: np.ndarray) -> np.ndarray:
     pairs = (spectra[1:] + spectra[:-1]) / 2 if len(spectra) > 1 else spectra
     # A spur is there in every cell, and would hide the changes of weaker signals beside it.
     steady = pairs.min(axis=0)
-    ceiling = max(100 * middle(steady), TINY)
+    ceiling = max(100 * lower_median(steady), TINY)
     weights = ceiling / np.maximum(steady, ceiling)
     channels = pairs.reshape(len(pairs), -1, CHANNEL_BINS)
     levels = np.vecdot(channels, weights.reshape(-1, CHANNEL_BINS))

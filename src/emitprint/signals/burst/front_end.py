@@ -15,8 +15,7 @@ from emitprint.signals.burst.shapes import CHANNEL_HZ, channel_of, is_angle_modu
 from emitprint.signals.burst.tracks import Track, Tracker
 from emitprint.signals.convert import choose_centre, convert_row
 from emitprint.signals.dsp import power
-from emitprint.signals.front_end import Burst, FrontEnd, Tuning
-from emitprint.signals.packets import CUT_SHORT
+from emitprint.signals.front_end import CUT_SHORT, TOO_WEAK, Burst, FrontEnd, Tuning
 
 FRAME_SAMPLES = 32768
 MARGIN_SECONDS = 0.0005  # of noise on each side of a burst
@@ -24,7 +23,6 @@ WEAKEST_DB = 7.0
 SHORTEST_CUT_SECONDS = 0.004
 CARRIER_SECONDS = 0.05  # a plain tone this long that outlasts the stream is no burst
 
-TOO_WEAK = "too weak"
 DROWNED = "overlapped by a stronger burst"
 OUT_OF_BAND = "outside the working band, and the recording's frequency is unknown"
 

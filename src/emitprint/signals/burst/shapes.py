@@ -11,8 +11,8 @@ from emitprint.signals.dsp import fft, hann, ifft, power
 CHANNEL_HZ = 250e3
 
 
-def middle(values: np.ndarray) -> np.ndarray:
-    """The lower median along the last axis, in a fraction of the time that NumPy's takes."""
+def lower_median(values: np.ndarray) -> np.ndarray:
+    """Along the last axis, in a fraction of the time that NumPy's takes."""
     return np.sort(values)[..., (values.shape[-1] - 1) // 2]
 
 
@@ -38,7 +38,7 @@ def tone_share(samples: np.ndarray, rate: float, centre: float, tolerance: float
     if rate > 2 * CHANNEL_HZ:
         spectrum = spectrum[np.abs(np.fft.fftfreq(size, 1 / rate) - centre) <= CHANNEL_HZ]
     # The median of exponentially distributed noise is ln 2 of its mean.
-    spectrum -= middle(spectrum) / math.log(2)
+    spectrum -= lower_median(spectrum) / math.log(2)
     reach = max(2, round(tolerance * size / rate))
     near = spectrum.take(spectrum.argmax() + np.arange(-reach, reach + 1), mode="wrap")
     return float(near.sum()) / max(float(spectrum.sum()), float(near.sum()), 1e-30)
@@ -52,7 +52,7 @@ def is_angle_modulated(samples: np.ndarray, rate: float, centre: float) -> bool:
     """Whether the channel at `centre` Hz holds a steady envelope that is more than one tone."""
     # Judged in pieces, so that a fade does not pass for keying, nor an oscillator's drift for modulation.
     samples = samples[: len(samples) // 4 * 4]
-    if middle(kurtosis(channel_of(samples, rate, centre, 2 * CHANNEL_HZ).reshape(4, -1))) > 1.35:
+    if lower_median(kurtosis(channel_of(samples, rate, centre, 2 * CHANNEL_HZ).reshape(4, -1))) > 1.35:
         return False
     return sum(tone_share(piece, rate, centre, 2000) < 0.7 for piece in samples.reshape(4, -1)) >= 2
 

@@ -13,12 +13,12 @@ import numpy as np
 
 from emitprint.signals.dsp import shift
 from emitprint.signals.excerpts import Excerpter
-from emitprint.signals.front_end import Burst, FrontEnd, Tuning
+from emitprint.signals.front_end import CUT_SHORT, Burst, FrontEnd, Tuning
 from emitprint.signals.lora.dc import DcRemover
 from emitprint.signals.lora.receiver import SEARCH_SYMBOLS, Lock, Receiver
 from emitprint.signals.lora.scanner import Scanner, Sighting
 from emitprint.signals.lora.settings import RASTER, LoraOptions, Mode
-from emitprint.signals.packets import CUT_SHORT, offset_change, require_rate, run_length, snr_db
+from emitprint.signals.packets import offset_change, require_rate, run_length, snr_db
 
 FRAME_SECONDS = 8.192e-3
 FRAME_CHIRPS = 8

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from emitprint.signals.dsp import fft, ifft, phasors, power
+from emitprint.signals.dsp import fft, ifft, phasors, power, vertex
 from emitprint.signals.excerpts import Excerpter, fast_size
 from emitprint.signals.lora.settings import Mode
 from emitprint.signals.packets import run_length
@@ -112,7 +112,7 @@ class Receiver:
         spectra = np.abs(rows @ self._near)
         best = spectra[:, 1:-1].argmax(axis=1) + 1
         left, top, right = np.take_along_axis(spectra, best[:, None] + np.arange(-1, 2), axis=1).T
-        between = np.clip((right - left) / np.maximum(4 * top - 2 * (left + right), 1e-30), -1, 1)
+        between = np.clip(vertex(left, top, right), -1, 1)
         return top, NEAR_BINS[best] + between * (NEAR_BINS[1] - NEAR_BINS[0])
 
     def _is_preamble(self, rows: np.ndarray) -> bool:

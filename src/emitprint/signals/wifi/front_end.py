@@ -9,8 +9,8 @@ import numpy as np
 from emitprint.signals.convert import convert_row
 from emitprint.signals.dsp import derotate, fft, power
 from emitprint.signals.excerpts import Excerpter, rows_at
-from emitprint.signals.front_end import Burst, Tuning, WindowedFrontEnd
-from emitprint.signals.packets import CUT_SHORT, offset_change, peaks, require_rate
+from emitprint.signals.front_end import CUT_SHORT, TOO_WEAK, Burst, Tuning, WindowedFrontEnd
+from emitprint.signals.packets import offset_change, peaks, require_rate
 from emitprint.signals.wifi.payload import LONGEST_PACKET, read_headers, read_senders
 from emitprint.signals.wifi.preamble import (
     LEAST_MATCH,
@@ -51,7 +51,7 @@ class WifiOptions:
 
 def nominal_channel(frequency: float) -> float | None:
     """The centre of the channel that a carrier at `frequency` belongs to."""
-    nearest = float(CHANNELS[np.abs(CHANNELS - frequency).argmin()])
+    nearest = _nearest_channel(frequency)
     return nearest if abs(nearest - frequency) <= LARGEST_CARRIER_ERROR else None
 
 
@@ -85,7 +85,7 @@ class WifiFrontEnd(WindowedFrontEnd):
         require_rate("wifi", stream.sample_rate, RATE)
         if stream.frequency is None:
             return Tuning(WISIG_RATE)
-        nearest = float(CHANNELS[np.abs(CHANNELS - stream.frequency).argmin()])
+        nearest = _nearest_channel(stream.frequency)
         within = abs(nearest - stream.frequency) <= stream.sample_rate / 2 - _HALF_WIDTH
         return Tuning(WISIG_RATE, nearest if within else stream.frequency)
 
@@ -142,7 +142,7 @@ class WifiFrontEnd(WindowedFrontEnd):
                 frequency,
                 float(locks.snr_db[row]),
                 senders[row] if senders else None,
-                CUT_SHORT if cut_short[row] else "too weak" if locks.snr_db[row] < WEAKEST_DB else None,
+                CUT_SHORT if cut_short[row] else TOO_WEAK if locks.snr_db[row] < WEAKEST_DB else None,
             )
             for row, iq in enumerate(frames)
         ]
@@ -187,6 +187,10 @@ class WifiFrontEnd(WindowedFrontEnd):
             return channel - tuned
         # Off the channel plan, take the receiver as tuned a round number away.
         return 0.0 if abs(carrier) < 500e3 else round(carrier / 500e3) * 500e3
+
+
+def _nearest_channel(frequency: float) -> float:
+    return float(CHANNELS[np.abs(CHANNELS - frequency).argmin()])
 
 
 def _excerpter(rate: float, new_rate: float, count: int) -> Excerpter:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from emitprint.signals.dsp import derotate, fft, hann, ifft, phasors, power
+from emitprint.signals.dsp import derotate, fft, hann, ifft, phasors, power, vertex
 from emitprint.signals.excerpts import rows_at
 
 RATE = 20e6
@@ -94,9 +94,8 @@ def _fraction(spectra: np.ndarray, peak: np.ndarray) -> np.ndarray:
     """How far each correlation's true peak lies from the sample `peak`."""
     heights = np.abs(spectra * phasors(np.outer(peak, np.fft.fftfreq(256))) @ _BETWEEN_SAMPLES)
     best = heights[:, 1:-1].argmax(axis=1)
-    left, middle, right = _shifted(heights, best, 3).T
-    vertex = (right - left) / np.maximum(2 * (2 * middle - left - right), _TINY)
-    return _STEPS[best + 1] + np.clip(vertex, -1, 1) * (_STEPS[1] - _STEPS[0])
+    between = vertex(*_shifted(heights, best, 3).T)
+    return _STEPS[best + 1] + np.clip(between, -1, 1) * (_STEPS[1] - _STEPS[0])
 
 
 def equalise(preambles: np.ndarray) -> np.ndarray:
