@@ -37,3 +37,12 @@ def test_weighted_means_pass_over_missing_values():
 
 def test_the_earliest_of_the_heaviest_rows_wins():
     assert grouped.heaviest(np.array([1, 5, 5, 2]), np.array([3, 3, 3, 0])).tolist() == [3, 1]
+
+
+def test_kept_groups_are_renumbered_without_gaps():
+    groups = np.array([7, 2, 5, 7, -1])
+    assert grouped.renumbered(groups, (groups >= 0) & (groups != 5)).tolist() == [1, 0, -1, 1, -1]
+
+
+def test_rows_are_ranked_within_their_groups():
+    assert grouped.ranks(np.array([4, 1, 4, 4, 1])).tolist() == [0, 0, 1, 2, 1]

@@ -52,9 +52,8 @@ def gcd_count(vectors: np.ndarray, labels: np.ndarray, most_new: int, rng: np.ra
             warnings.simplefilter("ignore", ConvergenceWarning)  # of repeated vectors
             members = KMeans(count, n_init=RESTARTS, random_state=rng.integers(2**31)).fit_predict(vectors)
         matching = match_groups(labels[known], members[known])
-        return new_device_accuracy(labels[known], members[known], matching) or 0, _silhouette(
-            vectors, members
-        )
+        recovery = new_device_accuracy(labels[known], members[known], matching) or 0
+        return recovery, _silhouette(vectors, members)
 
     return _best_count(labels, most_new, merit)
 
@@ -100,10 +99,8 @@ def _with_seeds(centres: np.ndarray, free: np.ndarray, count: int, rng: np.rando
     squares = nearest_by_distance(free, centres)[0][:, 0].astype(np.float64) ** 2
     while len(centres) < count and squares.any():
         seed = free[rng.choice(len(free), p=squares / squares.sum())]
-        centres, squares = (
-            np.vstack([centres, seed]),
-            np.minimum(squares, np.vecdot(free - seed, free - seed)),
-        )
+        centres = np.vstack([centres, seed])
+        squares = np.minimum(squares, np.vecdot(free - seed, free - seed))
     return centres
 
 

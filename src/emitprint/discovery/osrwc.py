@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from emitprint.openset import grouped
 from emitprint.openset.neighbours import nearest_by_distance
 
 WEIGHTS = np.array([1, 2, 3, 4])  # for the quartiles of the rejection score
@@ -52,7 +53,7 @@ def osrwc_groups(
     groups[rest] = groups[sample][nearest_by_distance(vectors[rest], vectors[sample])[1][:, 0]]
 
     kept = np.flatnonzero(np.bincount(groups[groups >= 0]) >= originals)
-    return np.where(np.isin(groups, kept), np.searchsorted(kept, groups), -1)
+    return grouped.renumbered(groups, np.isin(groups, kept))
 
 
 def _jittered(vectors: np.ndarray, owners: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -19,6 +19,7 @@ from emitprint.encoders.holdout import Acquaintance
 from emitprint.encoders.intake import Intake
 from emitprint.errors import InputError, UsageError
 from emitprint.io.atomic import replacing
+from emitprint.io.faults import reading
 from emitprint.io.frames import Frames
 
 FORMAT = 1
@@ -59,14 +60,13 @@ class Model:
     @classmethod
     def read(cls, path: str | Path) -> Model:
         """Raises InputError unless `path` holds a model that runs."""
-        try:
+        with reading(path):
             if Path(path).stat().st_size > LARGEST_MODEL:
-                raise ValueError(f"a model file may be at most {LARGEST_MODEL >> 20} MiB")
+                raise InputError(path, f"a model file may be at most {LARGEST_MODEL >> 20} MiB")
             with Path(path).open("rb") as file:
                 content = file.read(LARGEST_MODEL)
+        try:
             _opened(content)
-        except OSError as error:
-            raise InputError(path, error.strerror or str(error)) from error
         except ValueError as error:
             raise InputError(path, str(error)) from error
         return cls(content)

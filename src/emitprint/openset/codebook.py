@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from emitprint.encoders.holdout import rows_by_label
+from emitprint.openset import grouped
 from emitprint.openset.neighbours import nearest_by_distance
 
 LOGIT_SCALE = 16.0  # latents have unit length, too short for a linear classifier to be sure of anything
@@ -127,6 +128,4 @@ def _quantise(latents: np.ndarray, codewords: np.ndarray) -> tuple[np.ndarray, n
 
 
 def _cell_sums(values: np.ndarray, cells: np.ndarray, count: int) -> np.ndarray:
-    width = values.shape[1]
-    places = (cells[:, None] * width + np.arange(width)).ravel()
-    return np.bincount(places, values.ravel(), count * width).reshape(count, width).astype(values.dtype)
+    return grouped.sums(values, cells, count).astype(values.dtype)

@@ -9,6 +9,7 @@ import numpy as np
 
 from emitprint.encoders.holdout import rows_by_label
 from emitprint.encoders.perturbations import PERTURBATIONS, Perturbation
+from emitprint.openset import grouped
 from emitprint.openset.neighbours import unit_length
 
 EPSILON = 1e-6
@@ -95,10 +96,7 @@ def low_impact_features(
 
 def taking_turns(families: np.ndarray) -> np.ndarray:
     """The order in which numbered families give up their members, one each a round."""
-    turn = np.empty(len(families), np.int64)
-    for members in rows_by_label(families):
-        turn[members] = np.arange(len(members))
-    return np.lexsort((families, turn))
+    return np.lexsort((families, grouped.ranks(families)))
 
 
 def high_impact_features(

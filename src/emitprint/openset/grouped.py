@@ -21,14 +21,29 @@ def _in_order_of_appearance(names: np.ndarray) -> np.ndarray:
     return np.array([numbers.setdefault(name, len(numbers)) for name in names.tolist()], np.int64)
 
 
+def renumbered(groups: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """The groups of the `kept` rows numbered from 0 in their order, and -1 for the other rows."""
+    return np.where(kept, np.searchsorted(np.unique(groups[kept]), groups), -1)
+
+
+def ranks(groups: np.ndarray) -> np.ndarray:
+    """For each row, how many earlier rows its group has."""
+    order = np.argsort(groups, kind="stable")
+    found = np.empty(len(groups), np.int64)
+    found[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return found
+
+
 def first_rows(groups: np.ndarray) -> np.ndarray:
     return np.unique(groups, return_index=True)[1]
 
 
 def sums(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
     """(count, columns) totals of (rows, columns)."""
+    width = values.shape[1]
+    cells = (groups[:, None] * width + np.arange(width)).ravel()
     present = np.where(np.isnan(values), 0, values)
-    return np.stack([np.bincount(groups, column, count) for column in present.T], axis=1)
+    return np.bincount(cells, present.ravel(), count * width).reshape(-1, width)
 
 
 def means(values: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> np.ndarray:

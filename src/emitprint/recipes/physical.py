@@ -17,7 +17,7 @@ from emitprint.openset.physical.matching import closest_states, compare, match
 from emitprint.openset.physical.profiles import Profiles, Summaries, makes, profiles_of, summarise
 from emitprint.openset.physical.receivers import ReceiverOffset, corrected, sole_receivers
 from emitprint.openset.physical.reporting import confusable_pairs, deviations, separation
-from emitprint.openset.physical.screening import occasions_of, screen
+from emitprint.openset.physical.states import find_states, occasions_of
 from emitprint.openset.physical.threshold import GROUP_SIZES, thresholds_for
 from emitprint.openset.scores import Scores
 from emitprint.recipes.recipe import MIN_GROUP, Deviation, Enrolment, Findings, Recipe, Settings
@@ -39,16 +39,12 @@ class PhysicalRecipe(Recipe):
     def fit(cls, enrolment: Enrolment, settings: Settings) -> Self:
         frames, tuning = enrolment.frames, usual_tuning(enrolment.frames)
         bursts, occasions = measure(frames, tuning), occasions_of(frames)
-        states = screen(bursts, enrolment.labels, occasions)
+        states = find_states(bursts, enrolment.labels, occasions)
         kept = states >= 0
         if not kept.any():
             raise EmitprintError("no burst to enrol is long and clear enough to measure its carrier")
-        bursts, states, occasions, receivers = (
-            bursts[kept],
-            states[kept],
-            occasions[kept],
-            frames.receiver[kept],
-        )
+        bursts, states, occasions = bursts[kept], states[kept], occasions[kept]
+        receivers = frames.receiver[kept]
         seen = summarise(bursts, states, occasions, enrolment.labels[kept])
         profiles = profiles_of(seen)
         levels = [occasions, grouped.numbered(frames.day[kept]), grouped.numbered(receivers)]
@@ -69,7 +65,7 @@ class PhysicalRecipe(Recipe):
         rows = np.flatnonzero(enrolment.labels >= first_new)
         frames, labels = enrolment.frames[rows], enrolment.labels[rows]
         bursts, occasions = measure(frames, self.tuning), occasions_of(frames)
-        states = screen(bursts, labels, occasions)
+        states = find_states(bursts, labels, occasions)
         kept = states >= 0
         grown = replace(self, set_aside=np.append(self.set_aside, rows[~kept]))
         if not kept.any():

@@ -12,6 +12,7 @@ import numpy as np
 from emitprint.encoders.model import Model
 from emitprint.errors import UsageError
 from emitprint.io.frames import Frames
+from emitprint.openset import grouped
 from emitprint.openset.scores import Scores
 from emitprint.specs import NoOptions
 
@@ -113,10 +114,9 @@ class Recipe(ABC):
         members = groups[measured]
         sizes = np.bincount(members, minlength=count)
         pairs, votes = np.unique([members, single.nearest[measured]], axis=1, return_counts=True)
-        ranked = pairs[:, np.lexsort((-votes, pairs[0]))]
-        voters, winners = np.unique(ranked[0], return_index=True)
+        voters, winners = pairs[:, grouped.heaviest(votes, pairs[0])]
         nearest = np.full(count, -1)
-        nearest[voters] = ranked[1, winners]
+        nearest[voters] = winners
         with np.errstate(invalid="ignore"):
             score = np.bincount(members, single.score[measured], count) / sizes
         return Scores(nearest, score, 2 * np.bincount(members, single.accepted[measured], count) > sizes)

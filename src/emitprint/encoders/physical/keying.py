@@ -40,8 +40,8 @@ class Tones(NamedTuple):
     blur: int  # the samples that the frequency was averaged over
 
 
-def middle(values: np.ndarray) -> float:
-    """The upper median, at a fifth of `np.median`'s cost on short arrays."""
+def upper_median(values: np.ndarray) -> float:
+    """At a fifth of `np.median`'s cost on short arrays."""
     ordered = values.copy()
     ordered.sort()
     return float(ordered[len(values) // 2])
@@ -116,7 +116,7 @@ def _without_glitches(runs: Runs) -> Runs:
     real = gaps > min(typical / 6, 3)
     runs = Runs(runs.starts[np.append(True, real)], runs.ends[np.append(real, True)])
     # Many pulses of one width are symbols, however long a wake-up tone before them is.
-    shortest = min(typical / 4, middle(runs.widths)) if len(widths) > 40 else typical / 4
+    shortest = min(typical / 4, upper_median(runs.widths)) if len(widths) > 40 else typical / 4
     return runs.where(runs.widths > 0.8 * shortest)
 
 
@@ -161,7 +161,7 @@ def _sliced(samples: np.ndarray, inside: slice, segments: Runs) -> Tones | None:
     if 2 * min(len(high.starts), len(low.starts)) < _FEWEST_TONE_EDGES:
         return None
     # Clipping ripples the phase of one tone, but by less than a modulation index of 0.4 would.
-    if (upper - lower) * min(middle(high.widths), middle(low.widths)) < 1.2:
+    if (upper - lower) * min(upper_median(high.widths), upper_median(low.widths)) < 1.2:
         return None
     return Tones(high, low, centre + upper, centre + lower, lag)
 

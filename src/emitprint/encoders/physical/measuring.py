@@ -9,7 +9,7 @@ import numpy as np
 
 from emitprint.encoders.physical import keying, shapes
 from emitprint.encoders.physical.features import Modulation
-from emitprint.encoders.physical.keying import Runs, Tones, middle
+from emitprint.encoders.physical.keying import Runs, Tones, upper_median
 from emitprint.encoders.physical.timing import Estimate, average, keying_period, shortest_class
 from emitprint.encoders.physical.unkeyed import unkeyed_features
 
@@ -58,7 +58,7 @@ def _without_dc(samples: np.ndarray, rate: float) -> np.ndarray:
 def _on_off_keyed(samples: np.ndarray, on: Runs, rate: float) -> Estimates:
     hertz = rate / (2 * math.pi)
     short = shortest_class(on.widths)
-    width = middle(on.widths[short])
+    width = upper_median(on.widths[short])
     if width < 4:
         return {}
     # Every pulse is read over the length of the shortest, so that the mix of long and short does not count.
@@ -84,7 +84,7 @@ def _on_off_keyed(samples: np.ndarray, on: Runs, rate: float) -> Estimates:
         "turn-on phase": settling.scaled(180 / math.pi),
     }
     if not clipped and width >= _SHAPED_PULSE:
-        reach = int(min(width, middle(on.starts[1:] - on.ends[:-1])) / 4)
+        reach = int(min(width, upper_median(on.starts[1:] - on.ends[:-1])) / 4)
         found["droop"] = shapes.droop(runs).scaled(100)
         if reach >= 4:
             for name, edges in (("rise time", on.starts), ("fall time", on.ends)):
@@ -97,8 +97,8 @@ def _is_noise(frequency: np.ndarray, runs: np.ndarray, relative_widths: np.ndarr
     """Peaks of noise differ from one to the next in frequency, height and width, as keyed pulses do not."""
     envelope = np.abs(runs)
     height = envelope.sum(axis=1)
-    wobble = middle(np.abs(frequency[1:] - frequency[:-1])) * runs.shape[1]
-    flicker = middle(np.abs(height[1:] - height[:-1])) / middle(height)
+    wobble = upper_median(np.abs(frequency[1:] - frequency[:-1])) * runs.shape[1]
+    flicker = upper_median(np.abs(height[1:] - height[:-1])) / upper_median(height)
     hiss = float(np.abs(envelope[:, 1:] - envelope[:, :-1]).sum() / height.sum())
     misfit = np.abs(np.log(relative_widths))
     ragged = np.count_nonzero(misfit < 0.12) < 0.5 * np.count_nonzero(misfit < 0.36)
@@ -111,7 +111,7 @@ def _flips(samples: np.ndarray, on: Runs, width: float, carrier: float) -> bool:
     """Whether the gaps are only the dips of phase keying, across which the carrier changes sign."""
     before, after = on.ends[:-1].astype(np.intp), on.starts[1:].astype(np.intp) + 1
     turns = np.angle(samples[after] * samples[before].conj()) - carrier * (after - before)
-    return middle(after - before) < 1.5 * width + 2 and np.cos(turns).mean() < -0.7
+    return upper_median(after - before) < 1.5 * width + 2 and np.cos(turns).mean() < -0.7
 
 
 class _Tone(NamedTuple):
@@ -145,7 +145,7 @@ def _tone(samples: np.ndarray, runs: Runs, rough: float) -> _Tone:
     lone = runs.where(shortest_class(runs.widths))  # a filtered modulator swings further in longer runs
     if len(lone.starts) < 3:
         lone = runs
-    span = 3 * max(round(middle(lone.widths) / 4), 1)
+    span = 3 * max(round(upper_median(lone.widths) / 4), 1)
     frequency, chirp = shapes.sweep(
         shapes.windows(samples, (lone.starts + lone.ends - span + 1) / 2, span), rough
     )

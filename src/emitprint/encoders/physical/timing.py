@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from emitprint.encoders.physical.keying import middle
+from emitprint.encoders.physical.keying import upper_median
 
 _CLASS_WIDTH = 0.12  # durations this close, as a share, are one symbol
 _FEWEST_INTERVALS = 12  # fewer may well lack the shortest symbol
@@ -33,9 +33,9 @@ def average(values: np.ndarray) -> Estimate:
     count = len(values)
     if count < 3:
         return UNMEASURED
-    centre = middle(values)
+    centre = upper_median(values)
     offsets = values - centre
-    reach = 5 * middle(np.abs(offsets))
+    reach = 5 * upper_median(np.abs(offsets))
     if reach:
         offsets = np.minimum(np.maximum(offsets, -reach), reach)
     mean = float(offsets.sum()) / count
@@ -53,7 +53,7 @@ def shortest_class(durations: np.ndarray, fewest: int = 4) -> np.ndarray:
     centre = ordered[first + members[first] // 2]
     for _ in range(2):
         chosen = np.abs(durations - centre) <= 1.5 * _CLASS_WIDTH * centre + 0.5
-        centre = middle(durations[chosen])
+        centre = upper_median(durations[chosen])
     return chosen
 
 

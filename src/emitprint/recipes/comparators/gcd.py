@@ -13,6 +13,7 @@ from emitprint.discovery.anchored_means import FREE, Clusters, anchored_means, g
 from emitprint.encoders.intake import Transform
 from emitprint.encoders.model import Model
 from emitprint.io.frames import Frames
+from emitprint.openset import grouped
 from emitprint.openset.comparators.centres import class_means
 from emitprint.openset.comparators.logistic import Logistic
 from emitprint.openset.neighbours import nearest_by_distance
@@ -22,7 +23,7 @@ from emitprint.recipes.comparators.comparator import Comparator, OnEmbedding
 from emitprint.recipes.recipe import Enrolment, Findings, Needs, Settings
 from emitprint.recipes.trained import Dimensions, Epochs, given_model, training_job
 
-Counter = Callable[[np.ndarray, np.ndarray, int, np.random.Generator], int]
+CountChooser = Callable[[np.ndarray, np.ndarray, int, np.random.Generator], int]
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ class OpenGcdRecipe(OnEmbedding):
 
 
 def _clusters(
-    model: Model, free: Frames, enrolment: Enrolment, settings: Settings, count: Counter
+    model: Model, free: Frames, enrolment: Enrolment, settings: Settings, count: CountChooser
 ) -> Clusters:
     """Of the enrolled frames, then the `free` ones."""
     with track("Estimating the number of devices", None):
@@ -115,12 +116,7 @@ def _clusters(
 
 
 def _new_groups(
-    model: Model, unknown: Frames, enrolment: Enrolment, settings: Settings, count: Counter
+    model: Model, unknown: Frames, enrolment: Enrolment, settings: Settings, count: CountChooser
 ) -> np.ndarray:
     members = _clusters(model, unknown, enrolment, settings, count).members[len(enrolment.labels) :]
-    return numbered_groups(members, members >= enrolment.device_count)
-
-
-def numbered_groups(clusters: np.ndarray, new: np.ndarray) -> np.ndarray:
-    """The `new` rows' clusters numbered from 0, and -1 for the other rows."""
-    return np.where(new, np.searchsorted(np.unique(clusters[new]), clusters), -1)
+    return grouped.renumbered(members, members >= enrolment.device_count)

@@ -12,18 +12,19 @@ from emitprint.encoders.holdout import frame_digests, rows_by_label
 from emitprint.encoders.model import Model
 from emitprint.errors import UsageError
 from emitprint.io.frames import Frames
+from emitprint.openset import grouped
 from emitprint.openset.comparators.prototypes import Prototypes
 from emitprint.openset.scores import Scores
 from emitprint.recipes.comparators.comparator import Comparator, class_owners, require_every_device
-from emitprint.recipes.comparators.gcd import BackboneOptions, numbered_groups
+from emitprint.recipes.comparators.gcd import BackboneOptions
 from emitprint.recipes.recipe import Enrolment, Needs, Settings
 from emitprint.recipes.trained import given_model, training_job
 
 log = logging.getLogger(__name__)
 
 # The share of a device's enrolled frames that makes a new group its own:
-SPILT = 0.1  # where training has split the device, which would otherwise be rejected as new
-MOST = 0.5  # where the model met the device only without a label
+SHARE_IF_LEARNT = 0.1  # where training has split the device, which would otherwise be rejected as new
+SHARE_IF_UNLEARNT = 0.5  # where the model met the device only without a label
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,8 @@ class OpenNcdRecipe(Comparator):
         groups = prototypes.group(model.embed(training.frames))
         for label, rows in enumerate(rows_by_label(training.labels)):
             shares = np.bincount(groups[rows], minlength=len(owners) + len(claims))[len(owners) :] / len(rows)
-            claims[(claims < 0) & (shares > (SPILT if label in owners else MOST))] = label
+            enough = SHARE_IF_LEARNT if label in owners else SHARE_IF_UNLEARNT
+            claims[(claims < 0) & (shares > enough)] = label
         owners = np.append(owners, claims)
         require_every_device(owners, training)
         return cls(model, prototypes, owners, settings.options.threshold)
@@ -86,4 +88,4 @@ class OpenNcdRecipe(Comparator):
             model = self.train(pooled, replace(settings, model=self.model, checkpoint=None))
             learner = self.learn(pooled, replace(settings, model=model))
         groups = learner.prototypes.group(learner.embed(unknown))
-        return numbered_groups(groups, learner.owners[groups] < 0)
+        return grouped.renumbered(groups, learner.owners[groups] < 0)

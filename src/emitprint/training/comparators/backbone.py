@@ -39,7 +39,7 @@ class Plan:
     start: str | None = None  # the SHA-256 of the model that gave the first stage's weights
 
 
-class Tuning(Objective):
+class FineTuning(Objective):
     """Trains the `encoder` from its last residual block on; the layers before it stay as they are."""
 
     def __init__(self, encoder: HybridEncoder, run: Run) -> None:

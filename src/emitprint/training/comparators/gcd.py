@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from emitprint.training.comparators.backbone import Tuning
+from emitprint.training.comparators.backbone import FineTuning
 from emitprint.training.comparators.baseline import perceptron
 from emitprint.training.examples import UNLABELLED
 from emitprint.training.hybrid import HybridEncoder
@@ -21,7 +21,7 @@ BATCH = 128
 SUPERVISED_SHARE = 0.35
 
 
-class MixedContrast(Tuning):
+class MixedContrast(FineTuning):
     def __init__(self, encoder: HybridEncoder, run: Run) -> None:
         super().__init__(encoder, run)
         self.head = perceptron(encoder.dimensions, 256, 128, activation=nn.GELU)

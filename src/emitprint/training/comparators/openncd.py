@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from emitprint.encoders.holdout import frame_digests, rows_by_label
 from emitprint.openset.comparators.prototypes import TEMPERATURE
-from emitprint.training.comparators.backbone import Tuning
+from emitprint.training.comparators.backbone import FineTuning
 from emitprint.training.comparators.grouping import regrouped
 from emitprint.training.examples import UNLABELLED
 from emitprint.training.hybrid import HybridEncoder
@@ -42,7 +42,7 @@ class Projected(nn.Module):
         return {"embedding": functional.normalize(self.projector(self.encoder(samples)["embedding"]).float())}
 
 
-class Prototyping(Tuning):
+class Prototyping(FineTuning):
     groups: Tensor
 
     def __init__(self, encoder: HybridEncoder, run: Run) -> None:

@@ -25,13 +25,13 @@ def occasions_of(frames: Frames) -> np.ndarray:
     return grouped.numbered(frames.source, frames.receiver, frames.day, frames.group, moment, alone)
 
 
-def screen(bursts: Measurements, labels: np.ndarray, occasions: np.ndarray) -> np.ndarray:
+def find_states(bursts: Measurements, labels: np.ndarray, occasions: np.ndarray) -> np.ndarray:
     """A state number from 0 for each burst, or -1 for a stray. Each measured device keeps a state."""
     states = np.full(len(bursts), -1)
     measured = bursts.modulation != Modulation.NONE
     if measured.any():
         backed = _backed_states(bursts[measured], labels[measured], occasions[measured])
-        states[measured] = _renumbered(_without_outliers(bursts[measured], backed, occasions[measured]))
+        states[measured] = _without_outliers(bursts[measured], backed, occasions[measured])
     return states
 
 
@@ -58,7 +58,7 @@ def _backed_states(bursts: Measurements, labels: np.ndarray, occasions: np.ndarr
     is_main = main == np.arange(len(main))
     kept = (share == 1) | (backed & (support >= 2))
     kept &= is_main | ~_heard_elsewhere(seen, is_main)
-    return _renumbered(np.where(kept[states], states, -1))
+    return grouped.renumbered(states, kept[states])
 
 
 def _split_oscillators(
@@ -90,10 +90,6 @@ def _without_outliers(bursts: Measurements, states: np.ndarray, occasions: np.nd
     score = compare(bursts[rows], profiles, states[rows]).score()
     stray = score > _STRAY_SCORE
     stray[grouped.heaviest(-score, states[rows])] = False
-    remaining = states.copy()
-    remaining[rows[stray]] = -1
-    return remaining
-
-
-def _renumbered(states: np.ndarray) -> np.ndarray:
-    return np.where(states >= 0, np.searchsorted(np.unique(states[states >= 0]), states), -1)
+    kept = states >= 0
+    kept[rows[stray]] = False
+    return grouped.renumbered(states, kept)
