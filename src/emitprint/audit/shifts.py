@@ -33,8 +33,8 @@ def check_shifts(sample: Sample) -> list[Check]:
     with track("Auditing", 1 + len(shifts)) as advance:
         mixed = cross_validate("burst", labels, sample.random_folds(), predict)
         checks = [replace(mixed, finding="the most that these data can show")]
+        advance(1)
         for name, (column, folds) in shifts.items():
-            advance(1)
             check = cross_validate(name, labels, folds, predict)
             if check.accuracy is not None:
                 finding = FALLS if check.skill < mixed.skill - _TOLERATED_FALL else HOLDS
@@ -43,4 +43,5 @@ def check_shifts(sample: Sample) -> list[Check]:
             else:
                 finding = f"no {name} is stated"
             checks.append(replace(check, finding=finding))
+            advance(1)
     return checks

@@ -9,10 +9,9 @@ import numpy as np
 from emitprint.audit.features import named_features
 from emitprint.audit.sample import Sample
 from emitprint.io.frames import Frames
-from emitprint.plots.figure import device_colour, drawing
+from emitprint.plots.figure import LONGEST_NAME, device_colour, drawing
 
 _MOST_DEVICES = 20
-_LONGEST_NAME = 24
 _COLUMNS = 3
 _BINS = 45
 
@@ -36,7 +35,7 @@ def plot_features(frames: Frames, path: Path) -> None:
                 colour = device_colour(number)
                 axes.stairs(shares, edges, fill=True, color=colour, alpha=0.4)
                 axes.stairs(np.where(shares > 0, shares, np.nan), edges, color=colour)
-        names = [sample.devices[label][:_LONGEST_NAME] for label in shown]
+        names = [sample.devices[label][:LONGEST_NAME] for label in shown]
         partial = (
             f"{len(shown)} of {len(sample.devices)} devices" if len(shown) < len(sample.devices) else None
         )

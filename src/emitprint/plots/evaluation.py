@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from emitprint.judging.evaluation import Evaluation
 from emitprint.metrics import STRANGER, sweep
-from emitprint.plots.figure import KNOWN_COLOUR, STRANGER_COLOUR, drawing
+from emitprint.plots.figure import KNOWN_COLOUR, LONGEST_NAME, STRANGER_COLOUR, drawing
 
 _MOST_NAMED = 40
 _MOST_NUMBERED = 12
@@ -47,10 +47,8 @@ def _draw_scores(axes: Axes, evaluation: Evaluation) -> None:
 def _draw_curves(axes: Axes, evaluation: Evaluation) -> None:
     axes.set(title="ROC and OSCR", xlabel="strangers accepted", ylabel="bursts of enrolled devices")
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    curves, metrics = (
-        sweep(evaluation.truth, evaluation.nearest, evaluation.verdicts.score),
-        evaluation.metrics,
-    )
+    curves = sweep(evaluation.truth, evaluation.nearest, evaluation.verdicts.score)
+    metrics = evaluation.metrics
     if curves is None or metrics.urr is None or metrics.ccr is None:
         axes.text(0.5, 0.5, "Needs bursts of both\nenrolled devices and strangers", ha="center", color="grey")
         return
@@ -78,7 +76,7 @@ def _draw_confusion(axes: Axes, evaluation: Evaluation) -> None:
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     axes.figure.colorbar(axes.imshow(shares, cmap="Blues", vmin=0, vmax=1), label="share of the row")
     if len(labels) <= _MOST_NAMED:
-        names = [evaluation.devices[label][:24] for label in labels[:-1]]
+        names = [evaluation.devices[label][:LONGEST_NAME] for label in labels[:-1]]
         axes.set_xticks(range(len(labels)), [*names, "rejected"], rotation=90, fontsize=8)
         axes.set_yticks(range(len(labels)), [*names, "stranger"], fontsize=8)
     if len(labels) <= _MOST_NUMBERED:

@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 KNOWN_COLOUR = "#2a7fb8"
 STRANGER_COLOUR = "#e07b28"
+LONGEST_NAME = 24  # characters of a device's name that are drawn
 
 
 @contextmanager

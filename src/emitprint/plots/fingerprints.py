@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from emitprint.io.frames import is_set
-from emitprint.plots.figure import device_colour, drawing
+from emitprint.plots.figure import LONGEST_NAME, device_colour, drawing
 from emitprint.registry.mapping import FingerprintMap
 
 _MOST_NAMED = 60
@@ -30,7 +30,14 @@ def plot_map(fingerprints: FingerprintMap, path: Path) -> None:
             axes.scatter(own[:, 0], own[:, 1], s=16, color=device_colour(number), alpha=0.8, linewidths=0)
             if len(names) <= _MOST_NAMED:
                 middle = tuple(np.median(own, axis=0))
-                axes.annotate(name, middle, (0, 12), textcoords="offset points", ha="center", weight="bold")
+                axes.annotate(
+                    name[:LONGEST_NAME],
+                    middle,
+                    (0, 12),
+                    textcoords="offset points",
+                    ha="center",
+                    weight="bold",
+                )
         axes.margins(0.1)
         axes.set(title="Fingerprints: one point a burst. Near means alike; long distances mean little.")
         axes.set(xticks=[], yticks=[])

@@ -30,9 +30,8 @@ def key(since_on: np.ndarray, since_off: np.ndarray, traits: Traits) -> tuple[np
     age = np.maximum(since_on, 0, dtype=np.float32)
     rising = np.minimum(age / np.float32(traits["rise_s"]), 20)
     falling = np.float32(since_off - traits["width_bias_s"]) / np.float32(traits["fall_s"])
-    gain = (1 - np.exp(-rising) * np.cos(np.float32(traits["ringing"]) * rising)) * np.exp(
-        -np.clip(falling, 0, 20)
-    )
+    risen = 1 - np.exp(-rising) * np.cos(np.float32(traits["ringing"]) * rising)
+    gain = risen * np.exp(-np.clip(falling, 0, 20))
     settled = 1 - np.exp(-np.minimum(age / np.float32(traits["settle_s"]), 20))
     return gain, np.float32(traits["settle_hz"] * traits["settle_s"]) * settled
 

@@ -25,7 +25,7 @@ class SimulatedRecording(Recording):
     """Packets in random order. Each annotation spans one packet's symbols and names its true device."""
 
     samples: int
-    signal: str  # the front end that finds these packets
+    signal: str
     claimed: tuple[str, ...]  # the address in each annotation's packet
     link: Link
     traffic: Traffic

@@ -66,10 +66,10 @@ class Traffic:
         columns = (self.device, self.receiver, self.day, self.number, self.identity, self.randomised)
         return Traffic(self.seed, self.take, self.temperature, *(column[rows] for column in columns))
 
-    def generator(self, purpose: str, *keys: int) -> np.random.Generator:
+    def generator(self, purpose: str) -> np.random.Generator:
         """Random numbers that no other traffic shares."""
         packets = draws.words(self.take, "traffic", self.device, self.receiver, self.day, self.number)
-        return draws.generator(self.seed, purpose, int(packets.sum() >> np.uint64(1)), *keys)
+        return draws.generator(self.seed, purpose, int(packets.sum() >> np.uint64(1)))
 
     def celsius(self, device: np.ndarray) -> np.ndarray:
         """The day's temperature, the device's own place in it, and a slow swing from packet to packet."""
@@ -81,16 +81,15 @@ class Traffic:
 
     def messages(self) -> Messages:
         # An odd multiplier keeps the addresses distinct in however few low bits a protocol takes.
-        fixed = self.identity.astype(np.uint64) * np.uint64(0x9E3779B97F4B) + draws.words(
-            self.seed, "address"
-        )
+        origin = draws.words(self.seed, "address")
+        fixed = origin + self.identity.astype(np.uint64) * np.uint64(0x9E3779B97F4B)
         when = (self.identity, self.day, self.take)
         fleeting = draws.words(self.seed, "random address", *when, self.number // ADDRESS_LIFETIME)
+        first_count = (draws.words(self.seed, "counter", *when) & np.uint64(4095)).astype(np.int64)
         return Messages(
             address=(np.where(self.randomised, fleeting, fixed) & np.uint64(2**48 - 1)).astype(np.int64),
             randomised=self.randomised,
-            counter=self.number
-            + (draws.words(self.seed, "counter", *when) & np.uint64(4095)).astype(np.int64),
+            counter=first_count + self.number,
             celsius=self.celsius(self.identity),
             content=draws.words(self.seed, "content", *when, self.number),
         )

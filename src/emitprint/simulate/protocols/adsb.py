@@ -15,35 +15,36 @@ from emitprint.simulate.protocols.protocol import Messages, Opening, Protocol, f
 
 PREAMBLE = bytes(chip in PULSES for chip in range(PREAMBLE_CHIPS))
 
+MAKE = {
+    "carrier_ppm": Spread(0, 100, 2, 1),
+    "carrier_ppm_per_c": Spread(0, 0.5),
+    "clock_ppm": Spread(0, 30, 1),
+    "phase_noise_deg": around(3, 0.2),
+    "rise_s": around(35e-9, 0.12),
+    "ringing": around(0.5, 0.2),
+    "fall_s": around(45e-9, 0.2),
+    "width_bias_s": about(0, 10e-9),
+    "settle_hz": about(150e3, 80e3),
+    "settle_s": around(80e-9, 0.2),
+    "chirp_hz_per_s": about(-50e6, 30e6),
+    "droop_per_s": around(400, 0.3),
+}
+
 
 @dataclass
 class Adsb(Protocol):
-    def __post_init__(self) -> None:
-        self.front_end = "adsb"
-        self.frequency = CARRIER
-        self.sample_rate = 8e6
-        self.opening = Opening(FRAME_LEAD, FRAME_SECONDS)
-        self.band = 2e6
-        self.render_rate = 32e6
-        self.lead = 0.0
-        self.gap = 200e-6
-        self.one_crystal = False
-        self.direct_share = 0.95
-        self.delay_spread = 100e-9
-        self.make = {
-            "carrier_ppm": Spread(0, 100, 2, 1),
-            "carrier_ppm_per_c": Spread(0, 0.5),
-            "clock_ppm": Spread(0, 30, 1),
-            "phase_noise_deg": around(3, 0.2),
-            "rise_s": around(35e-9, 0.12),
-            "ringing": around(0.5, 0.2),
-            "fall_s": around(45e-9, 0.2),
-            "width_bias_s": about(0, 10e-9),
-            "settle_hz": about(150e3, 80e3),
-            "settle_s": around(80e-9, 0.2),
-            "chirp_hz_per_s": about(-50e6, 30e6),
-            "droop_per_s": around(400, 0.3),
-        }
+    front_end = "adsb"
+    frequency = CARRIER
+    sample_rate = 8e6
+    opening = Opening(FRAME_LEAD, FRAME_SECONDS)
+    band = 2e6
+    render_rate = 32e6
+    lead = 0.0
+    gap = 200e-6
+    one_crystal = False
+    direct_share = 0.95
+    delay_spread = 100e-9
+    make = MAKE
 
     def claimed(self, messages: Messages) -> list[str]:
         return [f"{address & 0xFFFFFF:06X}" for address in messages.address.tolist()]

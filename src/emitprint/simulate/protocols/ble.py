@@ -15,43 +15,46 @@ from emitprint.simulate.protocols.protocol import Messages, Opening, Protocol, f
 
 ADVERTISED = bytes.fromhex("02010609ffffff")  # flags, then six bytes of manufacturer's data
 
+MAKE = {
+    "carrier_ppm": Spread(0, 6, 0.15, 0.2),
+    "carrier_ppm_per_c": Spread(-0.15, 0.05),
+    "iq_gain_db": about(0, 0.2),
+    "iq_phase_deg": about(0, 1.2),
+    "leakage_i": about(0, 0.015),
+    "leakage_q": about(0, 0.015),
+    "compression": around(0.05, 0.3),
+    "am_pm_deg": about(3, 1),
+    "phase_noise_deg": around(2, 0.2),
+    "rise_s": around(1e-6, 0.12),
+    "ringing": around(0.5, 0.2),
+    "fall_s": around(0.6e-6, 0.12),
+    "settle_hz": about(20e3, 8e3),
+    "settle_s": around(6e-6, 0.15),
+    "chirp_hz_per_s": about(0, 10e6),
+    "droop_per_s": around(20, 0.3),
+    "deviation": around(1, 0.015),
+    "edge": around(1, 0.04),
+}
+
 
 @dataclass
 class Ble(Protocol):
     channel: int = 37
 
+    front_end = "ble"
+    sample_rate = 4e6
+    opening = Opening(FRAME_LEAD, FRAME_SECONDS, (1e6, 1.5e6))
+    band = 2e6
+    render_rate = 8e6
+    lead = 12e-6
+    gap = 300e-6
+    delay_spread = 30e-9
+    make = MAKE
+
     def __post_init__(self) -> None:
         if self.channel not in CHANNELS:
             raise UsageError("ble advertises on channel 37, 38 or 39")
-        self.front_end = "ble"
         self.frequency = CHANNELS[self.channel]
-        self.sample_rate = 4e6
-        self.opening = Opening(FRAME_LEAD, FRAME_SECONDS, (1e6, 1.5e6))
-        self.band = 2e6
-        self.render_rate = 8e6
-        self.lead = 12e-6
-        self.gap = 300e-6
-        self.delay_spread = 30e-9
-        self.make = {
-            "carrier_ppm": Spread(0, 6, 0.15, 0.2),
-            "carrier_ppm_per_c": Spread(-0.15, 0.05),
-            "iq_gain_db": about(0, 0.2),
-            "iq_phase_deg": about(0, 1.2),
-            "leakage_i": about(0, 0.015),
-            "leakage_q": about(0, 0.015),
-            "compression": around(0.05, 0.3),
-            "am_pm_deg": about(3, 1),
-            "phase_noise_deg": around(2, 0.2),
-            "rise_s": around(1e-6, 0.12),
-            "ringing": around(0.5, 0.2),
-            "fall_s": around(0.6e-6, 0.12),
-            "settle_hz": about(20e3, 8e3),
-            "settle_s": around(6e-6, 0.15),
-            "chirp_hz_per_s": about(0, 10e6),
-            "droop_per_s": around(20, 0.3),
-            "deviation": around(1, 0.015),
-            "edge": around(1, 0.04),
-        }
 
     def claimed(self, messages: Messages) -> list[str]:
         return [address.tobytes().hex(":") for address in self._addresses(messages)]

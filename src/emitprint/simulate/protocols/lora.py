@@ -32,11 +32,39 @@ HEADER_CHECKS = (0xF00, 0x8E1, 0x49A, 0x257, 0x12F)
 CODE_4_5 = np.array([1, 2, 4, 8, 15])
 CODE_4_8 = np.array([1, 2, 4, 8, 7, 14, 11, 13])
 
+MAKE = {
+    "carrier_ppm": Spread(0, 5, 0.15, 0.02),
+    "carrier_ppm_per_c": Spread(-0.15, 0.05),
+    "iq_gain_db": about(0, 0.1),
+    "iq_phase_deg": about(0, 0.6),
+    "leakage_i": about(0, 0.004),
+    "leakage_q": about(0, 0.004),
+    "compression": around(0.1, 0.2),
+    "am_pm_deg": about(3, 1),
+    "phase_noise_deg": around(1, 0.2),
+    "tilt_db": about(0, 0.03),
+    "rise_s": around(15e-6, 0.1),
+    "ringing": around(0.5, 0.2),
+    "fall_s": around(10e-6, 0.1),
+    "settle_hz": about(500, 200),
+    "settle_s": around(100e-6, 0.15),
+    "chirp_hz_per_s": about(-20, 10),
+    "droop_per_s": around(0.02, 0.3),
+}
+
 
 @dataclass
 class Lora(Protocol):
     sf: int = 7
     bandwidth: str = "125k"
+
+    front_end = "lora"
+    frequency = 868.1e6
+    sample_rate = 1e6
+    lead = 20e-6
+    loop_bandwidth = 75e3
+    delay_spread = 200e-9
+    make = MAKE
 
     def __post_init__(self) -> None:
         LoraOptions(self.sf, self.bandwidth)  # refuses a mode that LoRa lacks
@@ -44,34 +72,9 @@ class Lora(Protocol):
         self.symbol_rate = self.band / 2**self.sf
         self.depth = self.sf - 2 * (1 / self.symbol_rate > 16e-3)  # slow symbols carry two bits fewer
         self.blocks = -(-(5 + 2 * LENGTH + 4 - (self.sf - 2)) // self.depth)
-        self.front_end = "lora"
-        self.frequency = 868.1e6
-        self.sample_rate = 1e6
         self.opening = Opening(0, FRAME_SECONDS, (0.75 * self.band, self.band), UPCHIRPS / self.symbol_rate)
         self.render_rate = 4 * self.band
-        self.lead = 20e-6
         self.gap = 8 / self.symbol_rate
-        self.loop_bandwidth = 75e3
-        self.delay_spread = 200e-9
-        self.make = {
-            "carrier_ppm": Spread(0, 5, 0.15, 0.02),
-            "carrier_ppm_per_c": Spread(-0.15, 0.05),
-            "iq_gain_db": about(0, 0.1),
-            "iq_phase_deg": about(0, 0.6),
-            "leakage_i": about(0, 0.004),
-            "leakage_q": about(0, 0.004),
-            "compression": around(0.1, 0.2),
-            "am_pm_deg": about(3, 1),
-            "phase_noise_deg": around(1, 0.2),
-            "tilt_db": about(0, 0.03),
-            "rise_s": around(15e-6, 0.1),
-            "ringing": around(0.5, 0.2),
-            "fall_s": around(10e-6, 0.1),
-            "settle_hz": about(500, 200),
-            "settle_s": around(100e-6, 0.15),
-            "chirp_hz_per_s": about(-20, 10),
-            "droop_per_s": around(0.02, 0.3),
-        }
 
     def claimed(self, messages: Messages) -> list[str]:
         return [f"{address & 0xFFFFFFFF:08X}" for address in messages.address.tolist()]

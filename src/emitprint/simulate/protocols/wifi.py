@@ -20,43 +20,46 @@ SYMBOL = 4e-6
 PERIOD = 3.2e-6
 TABLE = 1024  # points in one period of a symbol, fine enough to interpolate linearly
 
+MAKE = {
+    "carrier_ppm": Spread(0, 6, 0.15, 0.05),
+    "carrier_ppm_per_c": Spread(-0.15, 0.05),
+    "iq_gain_db": about(0, 0.2),
+    "iq_phase_deg": about(0, 1.2),
+    "leakage_i": about(0, 0.015),
+    "leakage_q": about(0, 0.015),
+    "compression": around(0.006, 0.3),
+    "am_pm_deg": about(3, 1),
+    "phase_noise_deg": around(1, 0.2),
+    "tilt_db": about(0, 0.3),
+    "rise_s": around(0.25e-6, 0.2),
+    "ringing": around(0.6, 0.2),
+    "fall_s": around(0.1e-6, 0.2),
+    "settle_hz": about(15e3, 8e3),
+    "settle_s": around(2e-6, 0.2),
+    "droop_per_s": around(100, 0.3),
+}
+
 
 @dataclass
 class Wifi(Protocol):
     mbps: int = 12
     length: int = 60  # bytes of the MAC frame
 
+    front_end = "wifi"
+    frequency = 2462e6
+    sample_rate = band = 20e6
+    opening = Opening(0, FRAME_SECONDS, (9e6, 12.5e6))
+    render_rate = 40e6
+    lead = 0.2e-6
+    gap = 34e-6
+    loop_bandwidth = 200e3
+    delay_spread = 30e-9
+    make = MAKE
+
     def __post_init__(self) -> None:
         if self.mbps not in RATES or not 28 <= self.length <= 4095:
             raise UsageError(f"wifi needs mbps of {', '.join(map(str, RATES))} and a length of 28 to 4095")
         self.symbols = -(-(16 + 8 * self.length + 6) // (4 * self.mbps))
-        self.front_end = "wifi"
-        self.frequency = 2462e6
-        self.sample_rate = self.band = 20e6
-        self.opening = Opening(0, FRAME_SECONDS, (9e6, 12.5e6))
-        self.render_rate = 40e6
-        self.lead = 0.2e-6
-        self.gap = 34e-6
-        self.loop_bandwidth = 200e3
-        self.delay_spread = 30e-9
-        self.make = {
-            "carrier_ppm": Spread(0, 6, 0.15, 0.05),
-            "carrier_ppm_per_c": Spread(-0.15, 0.05),
-            "iq_gain_db": about(0, 0.2),
-            "iq_phase_deg": about(0, 1.2),
-            "leakage_i": about(0, 0.015),
-            "leakage_q": about(0, 0.015),
-            "compression": around(0.006, 0.3),
-            "am_pm_deg": about(3, 1),
-            "phase_noise_deg": around(1, 0.2),
-            "tilt_db": about(0, 0.3),
-            "rise_s": around(0.25e-6, 0.2),
-            "ringing": around(0.6, 0.2),
-            "fall_s": around(0.1e-6, 0.2),
-            "settle_hz": about(15e3, 8e3),
-            "settle_s": around(2e-6, 0.2),
-            "droop_per_s": around(100, 0.3),
-        }
 
     def claimed(self, messages: Messages) -> list[str]:
         return [address.tobytes().hex(":") for address in self._addresses(messages)]
