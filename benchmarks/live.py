@@ -140,9 +140,9 @@ def clients(folder: Path, count: int, requests: int) -> dict[str, Any]:
             outcomes["enrolments meanwhile"] += len(latencies) < requests
         return outcomes
 
-    with subprocess.Popen(
-        [*COMMAND, "serve", folder / "site.db", "--port", "0"], stdout=subprocess.PIPE
-    ) as server:
+    # Discovery would add devices at moments that the right answers cannot foresee.
+    command = [*COMMAND, "serve", folder / "site.db", "--port", "0", "--no-discover"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
         try:
             link = urlsplit(server.stdout.readline().decode().strip())
             token = link.fragment.removeprefix("token=")
