@@ -3,6 +3,7 @@ from dataclasses import dataclass
 import pytest
 
 from emitprint import UsageError
+from emitprint.io.sources import Overrides
 from emitprint.specs import spec_name, spec_options, with_options
 from emitprint.units import format_hertz, parse_hertz
 
@@ -34,6 +35,11 @@ def test_rates_as_people_type_them(text, hertz):
 def test_what_is_no_rate_is_refused(text):
     with pytest.raises(UsageError, match="250k"):
         parse_hertz(text)
+
+
+def test_a_forgotten_prefix_is_not_taken_as_hertz():
+    with pytest.raises(UsageError, match=r"433\.92M"):
+        Overrides.typed("250k", "433.92", None)
 
 
 def test_options_are_typed_and_the_last_value_holds():

@@ -20,7 +20,6 @@ from emitprint.signals import DEFAULT_SIGNAL, cutting, find_front_end
 from emitprint.signals.convert import convert
 from emitprint.signals.front_end import Tuning
 from emitprint.specs import spec_name
-from emitprint.units import parse_hertz
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +34,7 @@ class Reading:
 
     signal: str | None = None
     working: Tuning | None = None
+    equalised: bool | None = None
     labelled: bool = False  # a burst must have a device
 
 
@@ -52,8 +52,8 @@ class Inputs:
     receiver: str | None = None
 
     def stated_signal(self) -> str | None:
-        """The signal that the frames files name, else the default one if there are recordings."""
-        named = (source.signal for source in self.sources if isinstance(source, FrameSet) and source.signal)
+        """The signal that the files name, else the default one if there are recordings."""
+        named = (source.signal for source in self.sources if source.signal)
         recorded = any(isinstance(source, Recording) for source in self.sources)
         return next(named, DEFAULT_SIGNAL if recorded else None)
 
@@ -96,8 +96,9 @@ class Inputs:
 
     def _read(self, source: Source, reading: Reading, advance: Advance) -> Iterator[Frames]:
         try:
+            annotations = _Annotations(source.annotations if isinstance(source, Recording) else ())
             for frames in _cut(source, reading, advance):
-                frames = self._label(frames, source)
+                frames = self._label(frames, source, annotations)
                 if reading.labelled and not self.device_from and not is_set(frames.device).all():
                     advice = "pass --device NAME, or put each device's files in a folder of its own"
                     raise InputError(source.source, f"nothing says which device sent this; {advice}")
@@ -105,13 +106,13 @@ class Inputs:
         except InputError as error:
             self._fail(error)
 
-    def _label(self, frames: Frames, source: Source) -> Frames:
+    def _label(self, frames: Frames, source: Source, annotations: _Annotations) -> Frames:
         if self.device is not None:
             device = np.full(len(frames), self.device, object)
         elif self.device_from == "claimed":
             device = frames.claimed
         elif self.device_from == "annotation" and isinstance(source, Recording):
-            device = _annotated(frames, source.annotations)
+            device = annotations.labels(frames)
         else:
             device = np.where(is_set(frames.device), frames.device, np.array(source.device, object))
         return frames.with_columns(device=device, receiver=self.receiver or frames.receiver)
@@ -141,8 +142,7 @@ def load(
         raise UsageError(f"the device can come from {' or '.join(LABEL_ORIGINS)}, not {device_from!r}")
     if device is not None and device_from:
         raise UsageError("give either a device or where to take it from, not both")
-    sample_rate, frequency = (None if hertz is None else parse_hertz(hertz) for hertz in (rate, freq))
-    overrides = Overrides(sample_rate, frequency, format)
+    overrides = Overrides.typed(rate, freq, format)
     inputs = Inputs(device=device, device_from=device_from, receiver=receiver)
     errors = []
     for path in (one for given in paths for one in ([given] if isinstance(given, str | PathLike) else given)):
@@ -164,6 +164,9 @@ def conform(frames: Frames, reading: Reading) -> Frames:
     wanted = spec_name(reading.signal) if reading.signal else frames.signal
     if frames.signal and frames.signal != wanted:
         raise UsageError(f"these are {frames.signal} frames, but the signal in use is {wanted}")
+    if frames.signal and reading.equalised not in (None, frames.equalised):
+        kinds = ("equalised", "raw") if frames.equalised else ("raw", "equalised")
+        raise UsageError("these frames are {}, but the enrolled ones are {}".format(*kinds))
     converted = convert(frames, reading.working) if reading.working else frames
     return converted if converted.signal == wanted else replace(converted, signal=wanted)
 
@@ -184,14 +187,16 @@ def _open(path: Path, overrides: Overrides) -> Iterator[Source | InputError]:
 
 def _own_tuning(source: Source, signal: str | None) -> Tuning:
     if isinstance(source, Recording):
-        return cutting.working_tuning(source, signal or DEFAULT_SIGNAL)
+        return cutting.working_tuning(source, signal or source.signal or DEFAULT_SIGNAL)
     return Tuning(source.sample_rate, source.frequency)
 
 
 def _cut(source: Source, reading: Reading, advance: Advance) -> Iterator[Frames]:
     if isinstance(source, Recording):
         blocks = _counted(source.blocks(), advance)
-        yield from cutting.cut(source, reading.signal or DEFAULT_SIGNAL, reading.working, blocks)
+        yield from cutting.cut(
+            source, reading.signal or source.signal or DEFAULT_SIGNAL, reading.working, blocks
+        )
     elif isinstance(source, FrameSet):
         for frames in source.batches():
             try:
@@ -207,16 +212,23 @@ def _counted(blocks: Iterable[Block], advance: Advance) -> Iterator[Block]:
         advance(len(block.samples))
 
 
-def _annotated(frames: Frames, annotations: Iterable[Annotation]) -> np.ndarray:
-    """For each burst, the label of the annotation that coincides with it best."""
-    labelled = [annotation for annotation in annotations if annotation.label]
-    first = np.array([annotation.start for annotation in labelled])
-    last = first + [annotation.length for annotation in labelled]
-    labels = np.full(len(frames), None, object)
-    for row, (start, stop) in enumerate(zip(frames.start, frames.start + frames.span, strict=True)):
-        shared = np.minimum(last, stop) - np.maximum(first, start)
-        if shared.max(initial=0) > 0:
-            labels[row] = labelled[
-                np.argmax(shared / (np.maximum(last, stop) - np.minimum(first, start)))
-            ].label
-    return labels
+class _Annotations:
+    """Finds the labelled annotation that coincides best with a burst."""
+
+    def __init__(self, annotations: Iterable[Annotation]) -> None:
+        labelled = sorted((one for one in annotations if one.label), key=lambda one: one.start)
+        self._labels = [one.label for one in labelled]
+        self._starts = np.array([one.start for one in labelled], np.int64)
+        self._stops = self._starts + np.array([one.length for one in labelled], np.int64)
+        self._reach = np.maximum.accumulate(self._stops)
+
+    def labels(self, frames: Frames) -> np.ndarray:
+        labels = np.full(len(frames), None, object)
+        for row, (start, stop) in enumerate(zip(frames.start, frames.start + frames.span, strict=True)):
+            near = slice(np.searchsorted(self._reach, start, "right"), np.searchsorted(self._starts, stop))
+            starts, stops = self._starts[near], self._stops[near]
+            shared = np.minimum(stops, stop) - np.maximum(starts, start)
+            if shared.max(initial=0) > 0:
+                best = np.argmax(shared / (np.maximum(stops, stop) - np.minimum(starts, start)))
+                labels[row] = self._labels[near.start + best]
+        return labels

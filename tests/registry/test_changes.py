@@ -141,6 +141,30 @@ def test_purge_leaves_no_trace_in_the_file(registry):
     assert census(registry) == {"r0": 20, "r1": 20, "r2": 20}
 
 
+def test_a_forgotten_device_can_still_be_purged(registry):
+    registry.enroll(bursts(5, device="secret-name"))
+    heard = bursts(5, take=1)
+    registry.identify(heard)
+    registry.forget("secret-name")
+    registry.forget("secret-name", purge=True)
+    traces = [b"secret-name", *(row.tobytes()[:64] for row in (*bursts(5).iq, heard.iq[0]))]
+    assert not any(trace in registry.path.read_bytes() for trace in traces)
+    assert registry.sightings() == []
+
+
+def test_calibration_does_not_guess_at_strangers(registry):
+    with pytest.raises(EmitprintError, match="unclear which"):
+        registry.calibrate(bursts(6, device=None), "attic")
+    assert registry.calibrate(many(range(3), take=1, device=None), "attic").devices == 3
+
+
+def test_equalised_frames_are_not_judged_against_raw_ones(tmp_path):
+    with Registry(tmp_path / "site.db") as registry:
+        registry.enroll(replace(many(range(2)), signal="wifi"))
+        with pytest.raises(UsageError, match="are equalised"):
+            registry.identify(replace(bursts(0), signal="wifi", equalised=True))
+
+
 def test_enrolled_frames_come_back_exactly(registry):
     ragged = Frames.of_rows(
         [bursts(4).iq[0], bursts(4).iq[1][:50]], 1e6, device="r4", day="monday", snr_db=[7, None]

@@ -29,7 +29,7 @@ def explanation_text(deviations: Sequence[Deviation] | None) -> str | None:
     return "; ".join(filter(None, map(deviation_text, (deviations or ())[:_FEATURES_EXPLAINED]))) or None
 
 
-_PLACE = attributes("source", "index", "time")
+_PLACE = attributes("source", "part", "index", "time")
 _LEVEL = {"snr_db": lambda burst: None if burst.snr_db is None else round(burst.snr_db)}
 
 DETECTION_COLUMNS = {**_PLACE, **attributes("start", "length"), **_LEVEL, **attributes("claimed", "reason")}

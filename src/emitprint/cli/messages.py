@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
@@ -29,6 +29,12 @@ def say(message: str, colour: str | None = None) -> None:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def tally(verdicts: Mapping[str, int]) -> str:
+    """Such as `12 bursts: 9 known, 3 unknown`."""
+    kinds = ", ".join(f"{count:,} {verdict}" for verdict, count in sorted(verdicts.items()))
+    return f"{counted(sum(verdicts.values()), 'burst')}: {kinds}" if kinds else "no burst"
 
 
 class LogOnStderr(logging.Handler):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from emitprint.cli.messages import say
 from emitprint.errors import InputError, UsageError
 
 if TYPE_CHECKING:
@@ -62,12 +63,15 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON Lines.")]
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 
-def existing_registry(path: Path) -> Registry:
+def existing_registry(path: Path, receiver: str | None = None) -> Registry:
     from emitprint.registry import Registry
 
     if not path.exists():
         raise InputError(path, "there is no such registry; enroll creates one")
-    return Registry(path)
+    registry = Registry(path)
+    if receiver and receiver not in registry.receivers():
+        say(f"warning: no receiver {receiver!r} has been calibrated, so nothing is corrected", "yellow")
+    return registry
 
 
 def check_output(path: Path | None, *suffixes: str) -> None:

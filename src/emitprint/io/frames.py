@@ -15,7 +15,7 @@ NOT_FINITE = "not finite"
 # Beyond this a sample's fourth power overflows float32; only misread bytes come near it.
 LARGEST_SAMPLE = 2.0**31
 
-TEXT_COLUMNS = ("device", "receiver", "day", "claimed", "group", "source", "reason")
+TEXT_COLUMNS = ("device", "receiver", "day", "claimed", "group", "source", "part", "reason")
 REAL_COLUMNS = ("frequency", "time", "timestamp", "snr_db")
 COUNT_COLUMNS = ("length", "index", "start", "span")
 COLUMNS = TEXT_COLUMNS + REAL_COLUMNS + COUNT_COLUMNS
@@ -41,7 +41,8 @@ class Frames:
     claimed: np.ndarray  # the address in the packet
     group: np.ndarray  # rows of one source and group share a transmitter
     source: np.ndarray
-    index: np.ndarray  # the burst's number within its source
+    part: np.ndarray  # the recording's name, in an archive of several
+    index: np.ndarray  # the burst's number within its recording
     start: np.ndarray  # the burst's first sample, in the source's samples
     span: np.ndarray  # the whole burst's length, in the source's samples
     time: np.ndarray  # seconds from the start of the source

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from emitprint.errors import UsageError
 from emitprint.io.frames import Frames
+from emitprint.units import parse_hertz
 
 BLOCK_SAMPLES = 1 << 19
 
@@ -20,6 +22,15 @@ class Overrides:
     sample_rate: float | None = None
     frequency: float | None = None
     format: str | None = None
+
+    @classmethod
+    def typed(cls, rate: float | str | None, freq: float | str | None, format: str | None) -> Overrides:
+        """From values such as `2.4M`. One under a kilohertz has lost its prefix."""
+        sample_rate, frequency = (None if text is None else parse_hertz(text) for text in (rate, freq))
+        for hertz in filter(None, (sample_rate, frequency)):
+            if hertz < 1e3:
+                raise UsageError(f"{hertz:g} would be hertz; did you mean {hertz:g}k or {hertz:g}M?")
+        return cls(sample_rate, frequency, format)
 
 
 @dataclass(frozen=True)
@@ -57,9 +68,8 @@ class Source:
 
     @property
     def name(self) -> str:
-        """The `source` of its bursts: distinct within an archive, and text even if the path is not UTF-8."""
-        name = self.source if self.part is None else f"{self.source}/{self.part}"
-        return name.encode(errors="backslashreplace").decode()
+        """`source` as text, even if the path is not UTF-8."""
+        return self.source.encode(errors="backslashreplace").decode()
 
 
 @dataclass(frozen=True, kw_only=True)

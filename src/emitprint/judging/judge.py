@@ -70,7 +70,7 @@ class Judge:
     def _fused(self, frames: Frames, single: Scores, fuse: str) -> Scores:
         keys: Iterable[Hashable]
         if fuse == "file":
-            members, keys = np.ones(len(frames), bool), frames.source
+            members, keys = np.ones(len(frames), bool), zip(frames.source, frames.part, strict=True)
         elif fuse == "group":
             members, keys = is_set(frames.group), zip(frames.source, frames.group, strict=True)
         else:

@@ -24,6 +24,7 @@ class Detection:
     """Where a burst was found."""
 
     source: str | None
+    part: str | None  # the recording's name, in an archive of several
     index: int
     start: int | None  # in the source's samples
     length: int | None
@@ -109,7 +110,15 @@ def plain_values(column: np.ndarray) -> list[Any]:
 
 
 def _whereabouts(frames: Frames) -> list[list[Any]]:
-    placed = (frames.source, frames.index, frames.start, frames.span, frames.time, frames.timestamp)
+    placed = (
+        frames.source,
+        frames.part,
+        frames.index,
+        frames.start,
+        frames.span,
+        frames.time,
+        frames.timestamp,
+    )
     return [
         plain_values(column) for column in (*placed, frames.snr_db.round(1), frames.claimed, frames.reason)
     ]

@@ -25,7 +25,6 @@ from emitprint.monitor.monitor import Monitor
 from emitprint.registry.intake import reading_for
 from emitprint.registry.sightings import Judged
 from emitprint.signals import DEFAULT_SIGNAL, cutting, find_front_end
-from emitprint.units import parse_hertz
 
 log = logging.getLogger(__name__)
 
@@ -69,8 +68,7 @@ class Watch:
         self._monitor, self._signal, self._receiver = monitor, signal, receiver
         self._keeper = Keeper(monitor.registry)
         find_front_end(reading_for(monitor.registry.roster, signal).signal or DEFAULT_SIGNAL)
-        sample_rate, frequency = (None if hertz is None else parse_hertz(hertz) for hertz in (rate, freq))
-        overrides = Overrides(sample_rate, frequency, format)
+        overrides = Overrides.typed(rate, freq, format)
         self._source = open_live(source, overrides, gain, self._on_source_event, patience)
         self._last_sample = duration and math.ceil(round(duration * self._source.sample_rate, 3))
         # A pipe does not say whether a radio or a file feeds it, so its writer always waits.

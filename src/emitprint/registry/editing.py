@@ -81,28 +81,36 @@ def split(
     return names
 
 
-def forget(draft: Draft, names: Sequence[str], purge: bool) -> None:
+def forget(draft: Draft, names: Sequence[str]) -> None:
     devices = [draft.roster.find(name) for name in names]
-    keys = [key for device in devices for key in (device.key, *device.absorbed)]
+    draft.enrolled = draft.enrolled[~np.isin(draft.enrolled.keys, [device.key for device in devices])]
+    draft.fit()
+    draft.save(f"forget {', '.join(device.name for device in devices)}")
+
+
+def purge(draft: Draft, names: Sequence[str]) -> None:
+    """Forget devices, and erase every trace of them and of those forgotten before."""
+    forgotten: set[str] = set()
+    if draft.base.id:
+        with draft.reading() as connection:
+            forgotten = history.former_names(connection) - set(draft.roster.names)
+    keys = [draft.roster.find(name).key for name in names if tidy_name(name) not in forgotten]
     theirs = np.isin(draft.enrolled.keys, keys)
-    traces = draft.enrolled[theirs] + _unknown_like(draft, keys) if purge else None
+    traces = draft.enrolled[theirs] + _unknown_like(draft, keys)
     draft.enrolled = draft.enrolled[~theirs]
-    if purge and draft.roster.own_model:
+    if draft.roster.own_model:
         draft.model = None  # it was trained on their frames
     draft.fit()
-    if traces is None:
-        draft.save(f"forget {', '.join(device.name for device in devices)}")
-        return
     with draft.commit("purge") as connection:
-        sightings.erase(connection, keys, traces)
+        sightings.erase(connection, draft.roster, traces)
         history.prune(connection, depth=0)
 
 
 def _unknown_like(draft: Draft, keys: list[int]) -> Held:
     """Kept bursts that may be these devices' own: wrongly rejected, or heard before they were enrolled."""
     waiting = draft.stored(Role.UNKNOWN)
-    if not len(waiting):
-        return waiting
+    if not len(waiting) or not keys:
+        return waiting[np.zeros(len(waiting), bool)]
     labels = [label for label, device in enumerate(draft.roster.devices) if device.key in keys]
     return waiting[np.isin(draft.recipe.score(waiting.frames).nearest, labels)]
 

@@ -12,14 +12,17 @@ from emitprint.encoders.model import Model
 from emitprint.errors import EmitprintError, UsageError
 from emitprint.io.frames import Frames, is_set
 from emitprint.judging.screening import only, screen
+from emitprint.openset.scores import Scores
 from emitprint.recipes import find_recipe
 from emitprint.recipes.fitting import prepare
-from emitprint.recipes.recipe import DEFAULT_SEED, MIN_GROUP
+from emitprint.recipes.recipe import DEFAULT_SEED, MIN_GROUP, Enrolment, Recipe
 from emitprint.recipes.sharing import training_spec
 from emitprint.registry.draft import Draft
 from emitprint.registry.frame_store import Held
 from emitprint.registry.roster import Device, tidy_name
 from emitprint.specs import spec_name
+
+_SURE_SHARE = 0.7
 
 
 @dataclass(frozen=True)
@@ -129,7 +132,7 @@ def calibrate(draft: Draft, frames: Frames, receiver: str) -> Calibration:
     label_of = {name: label for label, name in enumerate(draft.roster.names)}
     labels = np.array([label_of.get(name and tidy_name(name), -1) for name in sample.frames.device])
     if (labels < 0).all():
-        labels = before.nearest
+        labels = _guessed(recipe, sample.frames, before, len(label_of))
     used = labels >= 0
     if not used.any():
         raise EmitprintError("no burst of an enrolled device could be measured")
@@ -150,6 +153,22 @@ def calibrate(draft: Draft, frames: Frames, receiver: str) -> Calibration:
         before=float(np.mean((before.accepted & (before.nearest == labels))[used])),
         after=float(np.mean(after.accepted & (after.nearest == labels[used]))),
     )
+
+
+def _guessed(recipe: Recipe, frames: Frames, before: Scores, enrolled: int) -> np.ndarray:
+    """Labels for unlabelled bursts. After wrong guesses, most are still rejected."""
+    labels, measured = before.nearest, before.nearest >= 0
+    if enrolled == 1 or not measured.any() or before.accepted.mean() >= _SURE_SHARE:
+        return labels
+    named = frames.with_columns(receiver="new")
+    after = recipe.calibrated(Enrolment(named[measured], labels[measured])).score(named)
+    # Any offset can carry one device onto another, but hardly several.
+    if after.accepted.mean() < _SURE_SHARE or len(set(after.nearest[after.accepted])) < 2:
+        raise EmitprintError(
+            "it is unclear which enrolled devices sent these bursts: "
+            "pass --device NAME, or put each device's files in a folder of its name"
+        )
+    return np.where(after.accepted, after.nearest, -1)
 
 
 def _enrollable(frames: Frames, fewest_bursts: int, skipped: Counter[str]) -> Held:

@@ -50,6 +50,16 @@ def changes(connection: sqlite3.Connection) -> list[Change]:
     return [Change(*row) for row in connection.execute("SELECT time, summary FROM versions ORDER BY id")]
 
 
+def former_names(connection: sqlite3.Connection) -> set[str]:
+    """The names of devices that undo could bring back."""
+    present_keys = present(connection).roster.labels_by_key()
+    rosters = (
+        msgspec.json.decode(text, type=Roster)
+        for (text,) in connection.execute("SELECT roster FROM versions")
+    )
+    return {device.name for roster in rosters for device in roster.devices if device.key not in present_keys}
+
+
 def append(connection: sqlite3.Connection, summary: str, version: Version) -> int:
     roster = msgspec.json.encode(version.roster).decode()
     (number,) = connection.execute(

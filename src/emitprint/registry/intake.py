@@ -32,7 +32,7 @@ def reading_for(roster: Roster, signal: str | None) -> Reading:
     signal = signal or roster.signal
     if signal and roster.equalised and not getattr(find_front_end(signal)[1], "equalised", True):
         signal = with_options(signal, equalised="true")
-    return Reading(signal, roster.working)
+    return Reading(signal, roster.working, roster.equalised if roster.signal else None)
 
 
 def check_enrollable(inputs: Inputs | Frames, roster: Roster, signal: str | None) -> None:

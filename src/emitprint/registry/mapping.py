@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from emitprint.openset import grouped
 from emitprint.recipes.recipe import DEFAULT_SEED
 from emitprint.registry.draft import Draft
 from emitprint.registry.frame_store import Role
@@ -43,6 +44,5 @@ def fingerprint_map(draft: Draft) -> FingerprintMap:
 
 def _evenly(keys: np.ndarray, count: int, generator: np.random.Generator) -> np.ndarray:
     """At most `count` rows, taken from each key in turn."""
-    order = np.lexsort((generator.random(len(keys)), keys))
-    turn = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
-    return np.sort(order[np.argsort(turn, kind="stable")[:count]])
+    order = generator.permutation(len(keys))
+    return np.sort(order[np.argsort(grouped.ranks(keys[order]), kind="stable")[:count]])

@@ -177,7 +177,7 @@ class Registry:
 
     def forget(self, *devices: str, purge: bool = False) -> None:
         """Remove devices. `purge` also erases their frames, their sightings and all history from the file."""
-        self._on_present(lambda draft: editing.forget(draft, devices, purge))
+        self._on_present(lambda draft: (editing.purge if purge else editing.forget)(draft, devices))
         if purge:
             self._database.compact()
 

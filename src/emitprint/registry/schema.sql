@@ -23,6 +23,7 @@ CREATE TABLE frames (
     claimed TEXT,
     "group" TEXT,
     source TEXT,
+    part TEXT,
     "index" INTEGER,
     start INTEGER,
     span INTEGER,

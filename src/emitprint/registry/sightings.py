@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from emitprint.io.frames import Frames
 from emitprint.judging.addresses import SPOOF
 from emitprint.judging.judge import Judge
 from emitprint.judging.verdicts import KNOWN, UNCONFIRMED, UNKNOWN, Verdicts
+from emitprint.openset import grouped
 from emitprint.openset.scores import Scores
 from emitprint.registry import frame_store
 from emitprint.registry.frame_store import Held, Role
@@ -101,7 +102,7 @@ def remember(
     if (unknown := verdicts.verdict == UNKNOWN).any():
         frame_store.add(connection, held[unknown], Role.UNKNOWN)
         frame_store.trim_unknown(connection, MOST_UNKNOWN_BYTES)
-    recent = held[_last_of_each(held.keys, RECENT_BURSTS) & scores.accepted]
+    recent = held[(grouped.ranks(held.keys[::-1])[::-1] < RECENT_BURSTS) & scores.accepted]
     frame_store.add(connection, recent, Role.RECENT)
     frame_store.trim_recent(connection, np.unique(recent.keys).tolist(), RECENT_BURSTS)
     frame_store.sweep(connection)
@@ -152,12 +153,16 @@ def tally(connection: sqlite3.Connection) -> list[tuple[int, int, float]]:
     ).fetchall()
 
 
-def erase(connection: sqlite3.Connection, keys: Sequence[int], traces: Held) -> None:
-    """Remove what was remembered of the devices `keys`, and of the bursts `traces`."""
-    connection.executemany("DELETE FROM sightings WHERE nearest = ?", zip(keys))
+def erase(connection: sqlite3.Connection, roster: Roster, traces: Held) -> None:
+    """Remove what was remembered of the bursts `traces`, and of every device that is not in `roster`."""
+    gone = "NOT IN (SELECT value FROM json_each(?))"
+    keys = json.dumps(list(roster.labels_by_key()))
+    connection.execute(f"DELETE FROM sightings WHERE nearest {gone}", (keys,))
     connection.executemany("DELETE FROM sightings WHERE digest = ?", zip(_shortened(traces)))
     frame_store.add(connection, traces, Role.REMOVED)
-    frame_store.trim_recent(connection, keys, 0)
+    connection.execute(
+        f"UPDATE frames SET role = ? WHERE role = ? AND device {gone}", (Role.REMOVED, Role.RECENT, keys)
+    )
 
 
 def _names_by_key(roster: Roster) -> dict[int, str]:
@@ -167,10 +172,3 @@ def _names_by_key(roster: Roster) -> dict[int, str]:
 def _shortened(held: Held) -> list[int]:
     """Half of each digest, which SQLite indexes faster than the whole."""
     return np.frombuffer(b"".join(held.digests), ">i8")[::2].tolist()
-
-
-def _last_of_each(keys: np.ndarray, count: int) -> np.ndarray:
-    order = np.argsort(keys, kind="stable")
-    last = np.empty(len(keys), bool)
-    last[order] = np.searchsorted(keys[order], keys[order], "right") - np.arange(len(keys)) <= count
-    return last

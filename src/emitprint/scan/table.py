@@ -14,7 +14,7 @@ _DEVIATION = pa.struct(
 
 SCHEMA = pa.schema(
     {
-        "source": pa.string(),
+        **dict.fromkeys(("source", "part"), pa.string()),
         **dict.fromkeys(("index", "start", "length"), pa.int64()),
         **dict.fromkeys(("time", "timestamp", "snr_db"), pa.float64()),
         **dict.fromkeys(("claimed", "reason", "verdict", "device", "nearest"), pa.string()),

@@ -24,7 +24,6 @@ from emitprint.io.opening import dataset_of, kind_of, open_file
 from emitprint.io.sigmf_metadata import META
 from emitprint.io.sources import Overrides, Source
 from emitprint.registry.roster import LONGEST_NAME
-from emitprint.units import parse_hertz
 
 MOST_FILES = 500
 _LONGEST_FILE_NAME = 200  # bytes
@@ -75,8 +74,7 @@ class Uploads(Inputs):
 @contextmanager
 def opened(files: Sequence[UploadFile], options: ReadOptions) -> Iterator[Uploads]:
     """Raises UsageError if none of `files` can be opened."""
-    rate, freq = (None if hertz is None else parse_hertz(hertz) for hertz in (options.rate, options.freq))
-    overrides = Overrides(rate, freq, options.format)
+    overrides = Overrides.typed(options.rate, options.freq, options.format)
     uploads = Uploads(receiver=options.receiver)
     if isinstance(options, LabelOptions):
         if options.device and options.device_from:

@@ -65,6 +65,7 @@ def _tabulate(bursts: list[Burst], recording: Recording, origin: Block, rate: fl
         [burst.iq for burst in bursts],
         rate,
         source=recording.name,
+        part=recording.part,
         receiver=recording.receiver,
         day=recording.day,
         index=count + np.arange(len(bursts)),

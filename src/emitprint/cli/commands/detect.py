@@ -10,6 +10,7 @@ from emitprint.cli.app import command
 from emitprint.cli.columns import DETECTION_COLUMNS
 from emitprint.cli.messages import counted, say
 from emitprint.cli.output import Table, print_json
+from emitprint.errors import UsageError
 
 if TYPE_CHECKING:
     from emitprint.io.frames import Frames
@@ -47,6 +48,8 @@ def detect(
     opened = load(
         inputs, rate=rate, freq=freq, format=format, device=device, device_from=device_from, receiver=receiver
     )
+    if out and out.exists() and any(out.samefile(source.source) for source in opened.sources):
+        raise UsageError(f"{out} is also an input; name another file")
     reading = Reading(signal, opened.lowest_tuning(signal) if out else None)
     table, count = Table(DETECTION_COLUMNS), 0
     kept: list[Frames] = []

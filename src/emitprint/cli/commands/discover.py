@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import shlex
 from typing import Annotated
 
 from typer import Option
@@ -31,4 +32,4 @@ def discover(
     )
     say(f"{outcome}; {counted(kept, 'unknown burst')} still kept")
     if found and not dry_run:
-        say(f"Each stays unconfirmed until you name it: emitprint rename {registry} {found[0].device} NAME")
+        say(f"To name and trust one: emitprint rename {shlex.quote(str(registry))} {found[0].device} NAME")

@@ -41,7 +41,7 @@ def evaluate(
     from emitprint.inputs import load
 
     options.check_output(plot, *options.PICTURE_SUFFIXES)
-    with options.existing_registry(registry) as site:
+    with options.existing_registry(registry, receiver) as site:
         opened = load(
             inputs,
             rate=rate,

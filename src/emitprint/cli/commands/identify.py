@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import shlex
 from collections import Counter
 from typing import Annotated
 
@@ -8,7 +9,7 @@ from typer import Option
 from emitprint.cli import options
 from emitprint.cli.app import command
 from emitprint.cli.columns import VERDICT_COLUMNS
-from emitprint.cli.messages import counted, say
+from emitprint.cli.messages import counted, say, tally
 from emitprint.cli.output import Table, print_json
 
 
@@ -37,9 +38,7 @@ def identify(
     table = Table(VERDICT_COLUMNS)
     verdicts: Counter[str] = Counter()
     alerts: Counter[str] = Counter()
-    with options.existing_registry(registry) as site:
-        if receiver and receiver not in site.receivers():
-            say(f"warning: no receiver {receiver!r} has been calibrated, so nothing is corrected", "yellow")
+    with options.existing_registry(registry, receiver) as site:
         opened = load(inputs, rate=rate, freq=freq, format=format, receiver=receiver)
         for batch in site.identify_batches(
             opened, fuse=fuse, remember=remember, explain=explain, signal=signal
@@ -47,8 +46,6 @@ def identify(
             (print_json if as_json else table.print)(batch)
             verdicts.update(batch.verdict)
             alerts.update(filter(None, batch.alert))
-    tallies = [f"{count:,} {verdict}" for verdict, count in sorted(verdicts.items())]
-    tallies += [counted(count, f"{alert} alert") for alert, count in alerts.items()]
-    say(f"{counted(verdicts.total(), 'burst')}: {', '.join(tallies)}" if verdicts else "No burst was found")
+    say(", ".join([tally(verdicts), *(counted(count, f"{alert} alert") for alert, count in alerts.items())]))
     if remember and verdicts["unknown"]:
-        say(f"To group the unknown ones into devices: emitprint discover {registry}")
+        say(f"To group the unknown ones into devices: emitprint discover {shlex.quote(str(registry))}")

@@ -1,7 +1,5 @@
 from __future__ import annotations
 
-from typing import Any
-
 from emitprint.cli.app import command
 from emitprint.cli.options import AsJson, Format, Freq, InputPaths, Rate
 from emitprint.cli.output import show
@@ -28,16 +26,13 @@ def info(
     from emitprint.inputs import load
     from emitprint.io.sources import FrameSet
 
-    rows: list[dict[str, Any]] = [
-        {
-            name: getattr(source, name)
-            for name in ("source", "format", "sample_rate", "frequency", "samples", "part")
+    rows = [
+        {"source": source.name}
+        | {
+            key: getattr(source, key)
+            for key in ("format", "sample_rate", "frequency", "samples", "part", "signal")
         }
-        | (
-            {"frames": source.count, "signal": source.signal}
-            if isinstance(source, FrameSet)
-            else {"frames": None, "signal": None}
-        )
+        | {"frames": source.count if isinstance(source, FrameSet) else None}
         for source in load(inputs, rate=rate, freq=freq, format=format).sources
     ]
     show(rows, _COLUMNS, as_json)

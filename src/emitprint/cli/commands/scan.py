@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from emitprint.cli import options
 from emitprint.cli.app import command
-from emitprint.cli.messages import counted, say
+from emitprint.cli.messages import counted, say, tally
 from emitprint.cli.output import print_json
 from emitprint.cli.spreading import Cluster, Jobs
 
@@ -34,9 +34,7 @@ def scan(
     from emitprint.scan import scanning
     from emitprint.workers import Workers
 
-    with options.existing_registry(registry) as site, Workers(jobs, cluster) as workers:
-        if receiver and receiver not in site.receivers():
-            say(f"warning: no receiver {receiver!r} has been calibrated, so nothing is corrected", "yellow")
+    with options.existing_registry(registry, receiver) as site, Workers(jobs, cluster) as workers:
         summary = scanning.scan(
             site,
             archive,
@@ -53,6 +51,4 @@ def scan(
         print_json([vars(summary) | {"path": str(summary.path)}])
     if summary.resumed:
         say(f"{counted(summary.resumed, 'piece')} had been done before")
-    tallies = "".join(f", {count:,} {verdict}" for verdict, count in sorted(summary.verdicts.items()))
-    bursts = counted(summary.verdicts.total(), "burst")
-    say(f"Wrote {summary.path}: {bursts} in {counted(summary.files, 'file')}{tallies}")
+    say(f"Wrote {summary.path} from {counted(summary.files, 'file')}, {tally(summary.verdicts)}")

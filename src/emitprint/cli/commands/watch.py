@@ -10,7 +10,7 @@ from typer import Argument, Option
 from emitprint.cli import monitoring, options
 from emitprint.cli.app import command
 from emitprint.cli.columns import VERDICT_COLUMNS
-from emitprint.cli.messages import counted, say
+from emitprint.cli.messages import counted, say, tally
 from emitprint.cli.output import Table, print_json
 
 if TYPE_CHECKING:
@@ -47,17 +47,17 @@ def watch(
     from emitprint.units import format_hertz
 
     table = Table(_COLUMNS)
-    tally: Counter[str] = Counter()
+    seen: Counter[str] = Counter()
 
     def show(verdicts: Verdicts) -> None:
         (print_json if as_json else table.print)(verdicts)
-        tally.update(verdicts.verdict)
+        seen.update(verdicts.verdict)
 
     def show_event(event: Event) -> None:
         with suppress(BrokenPipeError):  # the next verdict will end the command
             print_json([event]) if as_json else monitoring.say_event(event)
 
-    with ExitStack() as signals, options.existing_registry(registry) as site:
+    with ExitStack() as signals, options.existing_registry(registry, receiver) as site:
         site.judge()
         with (
             open_outlets(webhook, mqtt) as outlets,
@@ -79,6 +79,5 @@ def watch(
             tuning = "" if status.frequency is None else f" on {format_hertz(status.frequency)}"
             say(f"Watching {source} at {format_hertz(status.sample_rate, 'S/s')}{tuning}; Ctrl-C stops")
             status = live.run()
-    verdicts = "".join(f", {count:,} {verdict}" for verdict, count in sorted(tally.items()))
     dropped = counted(status.dropped_blocks, "block")
-    say(f"{status.seconds:,.1f} s of signal: {counted(status.bursts, 'burst')}{verdicts}; {dropped} dropped")
+    say(f"{status.seconds:,.1f} s of signal, {tally(seen)}; {dropped} dropped")

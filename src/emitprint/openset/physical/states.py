@@ -22,7 +22,9 @@ def occasions_of(frames: Frames) -> np.ndarray:
     placed = is_set(frames.group) | np.isfinite(frames.time)
     alone = np.where(placed, -1, np.arange(len(frames)))
     moment = np.nan_to_num(frames.time) // _OCCASION_SECONDS
-    return grouped.numbered(frames.source, frames.receiver, frames.day, frames.group, moment, alone)
+    return grouped.numbered(
+        frames.source, frames.part, frames.receiver, frames.day, frames.group, moment, alone
+    )
 
 
 def find_states(bursts: Measurements, labels: np.ndarray, occasions: np.ndarray) -> np.ndarray:
