@@ -117,3 +117,13 @@ def test_real_tyre_sensors_hold_across_files(data):
     report = audit(load(data / "tesla" / "enroll", data / "tesla" / "test").frames())
     assert (report.verdict, suspects(report)) == ("supported", {"payload"})
     assert by_name(report.shifts)["file"].accuracy > 0.85
+
+
+def test_the_recordings_of_one_archive_are_held_out_as_files(fair):
+    folds = Sample.of(fair.with_columns(source="all.sigmf", part=fair.day)).file_folds()
+    assert sorted(set(zip(fair.day, folds, strict=True))) == [("day00", 0), ("day01", 1), ("day02", 2)]
+
+
+def test_many_passing_addresses_are_counted_not_listed(fair, caplog):
+    Sample.of(Frames.join([fair, fair[:50].with_columns(device=np.arange(50))]))
+    assert caplog.messages == ["left out, with under 4 bursts: 50 devices"]

@@ -7,17 +7,20 @@ from made_bursts import RATE, add, fsk, noise
 from emitprint import load
 from emitprint.io.frames_file import write_frames
 from emitprint.io.sigmf_writer import write_recording
+from emitprint.openset.physical.states import occasions_of
 
 ONE_BURST = add(noise(0.2), RATE, (0.1, fsk(0.01)))
 
 
-def test_the_recordings_of_an_archive_are_separate_sources(tmp_path):
+def test_the_recordings_of_an_archive_stay_apart(tmp_path):
     for name in ("door", "gate"):
         write_recording(tmp_path / "site" / name, [ONE_BURST], RATE, None)
     archive = tmp_path / "all.sigmf"
     with tarfile.open(archive, "w") as tar:
         tar.add(tmp_path / "site", "site")
-    assert load(archive).frames().source.tolist() == [f"{archive}/site/door", f"{archive}/site/gate"]
+    frames = load(archive).frames()
+    assert (frames.source.tolist(), frames.part.tolist()) == ([str(archive)] * 2, ["site/door", "site/gate"])
+    assert occasions_of(frames).tolist() == [0, 1]
 
 
 def test_a_file_name_that_is_not_utf8_becomes_text(tmp_path):

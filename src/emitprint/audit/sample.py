@@ -20,6 +20,7 @@ MOST_BURSTS = 6000
 MOST_SAMPLES = 1 << 24
 BURSTS_KEPT = 12  # for each device, however many devices there are
 UNPLACED = -1
+_MOST_LISTED = 10
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,9 @@ class Sample:
                 f"an audit needs two labelled devices with {FEWEST_BURSTS} usable bursts each, "
                 f"and this input has {enough.sum()}"
             )
-        if not enough.all():
-            log.warning("left out, with under %d bursts: %s", FEWEST_BURSTS, ", ".join(names[~enough]))
+        if len(rare := names[~enough]):
+            listed = ", ".join(rare) if len(rare) <= _MOST_LISTED else f"{len(rare):,} devices"
+            log.warning("left out, with under %d bursts: %s", FEWEST_BURSTS, listed)
         quota = max(min(MOST_BURSTS, MOST_SAMPLES // frames.width) // enough.sum(), BURSTS_KEPT)
         rng = np.random.default_rng(0)
         kept = [rng.permutation(own)[:quota] for own in rows_by_label(labels) if len(own) >= FEWEST_BURSTS]
@@ -67,9 +69,14 @@ class Sample:
                 folds[own] = UNPLACED
         return folds
 
+    def files(self) -> np.ndarray:
+        """Each row's file. The recordings in one archive count as separate files."""
+        names = zip(self.frames.source, self.frames.part, strict=True)
+        return np.array([source if part is None else f"{source}/{part}" for source, part in names], object)
+
     def file_folds(self) -> np.ndarray:
         """Where each file holds one device, that device's files go in runs: early, middle and late."""
-        source = self.frames.source
+        source = self.files()
         if not is_set(source).all() or len(set(zip(source, self.labels, strict=True))) > len(set(source)):
             return self.folds_by(source)
         folds = np.full(len(source), UNPLACED)

@@ -31,8 +31,8 @@ from emitprint.io.sources import FrameSet
 from emitprint.io.stored import open_zip
 from emitprint.specs import spec_name
 
-# `source`, `index`, `start` and `span` are written as a record of origin, and not read back.
-_READ_TEXT = tuple(name for name in TEXT_COLUMNS if name != "source")
+# `source`, `part`, `index`, `start` and `span` are written as a record of origin, and not read back.
+_READ_TEXT = tuple(name for name in TEXT_COLUMNS if name not in ("source", "part"))
 _READ_COLUMNS = (*_READ_TEXT, *REAL_COLUMNS, "length")
 _ROW_OVERHEAD_BYTES = 8 * len(COLUMNS)
 _SCALARS = ("sample_rate", "signal", "equalised")
