@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import os
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -87,13 +86,9 @@ class _Index:
 
 
 def cache_folder() -> Path:
-    if chosen := os.environ.get("EMITPRINT_CACHE"):
-        return Path(chosen)
-    system = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME")
-    return (
-        Path(system or Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache"))
-        / "emitprint"
-    )
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("EMITPRINT_CACHE") or user_cache_path("emitprint", False, opinion=False))
 
 
 def is_wisig(path: Path) -> bool:
