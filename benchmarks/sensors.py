@@ -29,7 +29,7 @@ from emitprint.openset import grouped
 from emitprint.recipes.physical import PhysicalRecipe
 from emitprint.recipes.recipe import Enrolment, Settings
 from emitprint.simulate import Site, Spread
-from emitprint.simulate.hardware import about, around
+from emitprint.simulate.hardware import log_normal, normal
 from emitprint.specs import NoOptions
 
 SETTINGS = Settings(NoOptions())
@@ -40,9 +40,9 @@ CRYSTAL = {
     "carrier_ppm_per_c2": Spread(0),
 }
 SLOW_START = {
-    "rise_s": around(15e-6, 0.2),
-    "settle_hz": about(2000, 700),
-    "width_bias_s": about(-20e-6, 6e-6),
+    "rise_s": log_normal(15e-6, 0.2),
+    "settle_hz": normal(2000, 700),
+    "width_bias_s": normal(-20e-6, 6e-6),
 }
 MAKES = {
     "PWM, SAW": Site("ook"),
@@ -52,7 +52,7 @@ MAKES = {
     "FSK, synthesiser": Site("fsk"),
     "FSK, pulled crystal, RC clock": Site(
         "fsk:code=nrz,chip_rate=9600,deviation=25000",
-        traits={**CRYSTAL, **RC_CLOCK, "deviation": around(1, 0.03)},
+        traits={**CRYSTAL, **RC_CLOCK, "deviation": log_normal(1, 0.03)},
     ),
 }
 LEVELS: tuple[dict[str, Any], ...] = (

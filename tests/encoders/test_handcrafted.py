@@ -4,8 +4,8 @@ import pytest
 from emitprint.encoders.handcrafted import handcrafted_features
 from emitprint.encoders.intake import Intake
 from emitprint.encoders.preambles import lora_preambles, recognised_preamble, wifi_preambles
-from emitprint.encoders.spectrogram import unit_power
 from emitprint.io.frames import Frames
+from emitprint.signals.dsp import unit_power
 from emitprint.simulate import Site
 
 WIFI = (25e6, next(wifi_preambles(25e6, 256)))

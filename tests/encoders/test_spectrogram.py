@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy.signal import stft
 
-from emitprint.encoders.spectrogram import spectrogram, unit_power
+from emitprint.encoders.spectrogram import spectrogram
+from emitprint.signals.dsp import unit_power
 
 
 def noise(width):

@@ -9,10 +9,11 @@ import numpy as np
 from msgspec import Meta
 
 from emitprint.encoders.handcrafted import Preamble, handcrafted_features
-from emitprint.encoders.spectrogram import SHORTEST, spectrogram, unit_power
+from emitprint.encoders.spectrogram import SHORTEST, spectrogram
 from emitprint.errors import UsageError
 from emitprint.io.frames import Frames
 from emitprint.signals.convert import convert
+from emitprint.signals.dsp import unit_power
 from emitprint.signals.front_end import Tuning
 
 Transform = Literal["iq", "spectrogram"]

@@ -5,6 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from emitprint.signals.dsp import unit_power
+
 SHORTEST = 24  # samples that give two columns
 
 
@@ -27,10 +29,3 @@ def spectrogram(iq: np.ndarray) -> np.ndarray:
     spectra = fft(sliding_window_view(unit_power(iq), window, axis=1)[:, ::hop])[..., central]
     levels = np.log10(spectra.real**2 + spectra.imag**2 + 1e-12)
     return np.ascontiguousarray(np.diff(levels, axis=1).transpose(0, 2, 1))
-
-
-def unit_power(iq: np.ndarray) -> np.ndarray:
-    """Each row scaled to a mean power of 1, as complex64. A silent row stays silent."""
-    parts = np.ascontiguousarray(iq, np.complex64).view(np.float32)
-    power = np.vecdot(parts, parts) / iq.shape[1]
-    return (parts / np.sqrt(np.maximum(power, 1e-36))[:, None]).view(np.complex64)

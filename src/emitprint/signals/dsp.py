@@ -13,6 +13,13 @@ def power(samples: np.ndarray) -> np.ndarray:
     return np.square(magnitude, out=magnitude)
 
 
+def unit_power(iq: np.ndarray) -> np.ndarray:
+    """Each row scaled to a mean power of 1, as complex64. A silent row stays silent."""
+    parts = np.ascontiguousarray(iq, np.complex64).view(np.float32)
+    power = np.vecdot(parts, parts) / iq.shape[1]
+    return (parts / np.sqrt(np.maximum(power, 1e-36))[:, None]).view(np.complex64)
+
+
 def fft(samples: np.ndarray, size: int | None = None) -> np.ndarray:
     """The unitary transform along the last axis. (NumPy's unscaled one works in double precision.)"""
     return np.fft.fft(samples, size, norm="ortho")

@@ -28,12 +28,12 @@ class Spread:
         return self.typical * np.exp(deviation) if self.relative else self.typical + deviation
 
 
-def around(typical: float, unit: float) -> Spread:
+def log_normal(typical: float, unit: float) -> Spread:
     """A positive trait that varies by the fraction `unit` among units, and a tenth of that in use."""
     return Spread(typical, unit, unit / 10, unit / 10, relative=True)
 
 
-def about(typical: float, unit: float) -> Spread:
+def normal(typical: float, unit: float) -> Spread:
     """A trait that varies by `unit` among units, and a tenth of that in use."""
     return Spread(typical, unit, unit / 10, unit / 10)
 

@@ -10,7 +10,7 @@ from emitprint.signals.adsb.addresses import PARITY
 from emitprint.signals.adsb.carrier import FRAME_LEAD
 from emitprint.signals.adsb.front_end import CARRIER, FRAME_SECONDS
 from emitprint.signals.adsb.pulses import CHIP_RATE, PREAMBLE_CHIPS, PULSES
-from emitprint.simulate.hardware import Spread, Traits, about, around
+from emitprint.simulate.hardware import Spread, Traits, log_normal, normal
 from emitprint.simulate.protocols.protocol import Messages, Opening, Protocol, fields, octets, pulse_keying
 
 PREAMBLE = bytes(chip in PULSES for chip in range(PREAMBLE_CHIPS))
@@ -19,15 +19,15 @@ MAKE = {
     "carrier_ppm": Spread(0, 100, 2, 1),
     "carrier_ppm_per_c": Spread(0, 0.5),
     "clock_ppm": Spread(0, 30, 1),
-    "phase_noise_deg": around(3, 0.2),
-    "rise_s": around(35e-9, 0.12),
-    "ringing": around(0.5, 0.2),
-    "fall_s": around(45e-9, 0.2),
-    "width_bias_s": about(0, 10e-9),
-    "settle_hz": about(150e3, 80e3),
-    "settle_s": around(80e-9, 0.2),
-    "chirp_hz_per_s": about(-50e6, 30e6),
-    "droop_per_s": around(400, 0.3),
+    "phase_noise_deg": log_normal(3, 0.2),
+    "rise_s": log_normal(35e-9, 0.12),
+    "ringing": log_normal(0.5, 0.2),
+    "fall_s": log_normal(45e-9, 0.2),
+    "width_bias_s": normal(0, 10e-9),
+    "settle_hz": normal(150e3, 80e3),
+    "settle_s": log_normal(80e-9, 0.2),
+    "chirp_hz_per_s": normal(-50e6, 30e6),
+    "droop_per_s": log_normal(400, 0.3),
 }
 
 

@@ -10,7 +10,7 @@ from emitprint.errors import UsageError
 from emitprint.signals.ble.front_end import FRAME_LEAD, FRAME_SECONDS
 from emitprint.signals.ble.gfsk import BLUR, SYMBOL_RATE
 from emitprint.signals.ble.link_layer import CHANNELS, CRC, OPENING, whitening
-from emitprint.simulate.hardware import Spread, Traits, about, around
+from emitprint.simulate.hardware import Spread, Traits, log_normal, normal
 from emitprint.simulate.protocols.protocol import Messages, Opening, Protocol, fields, octets, shift_keying
 
 ADVERTISED = bytes.fromhex("02010609ffffff")  # flags, then six bytes of manufacturer's data
@@ -18,22 +18,22 @@ ADVERTISED = bytes.fromhex("02010609ffffff")  # flags, then six bytes of manufac
 MAKE = {
     "carrier_ppm": Spread(0, 6, 0.15, 0.2),
     "carrier_ppm_per_c": Spread(-0.15, 0.05),
-    "iq_gain_db": about(0, 0.2),
-    "iq_phase_deg": about(0, 1.2),
-    "leakage_i": about(0, 0.015),
-    "leakage_q": about(0, 0.015),
-    "compression": around(0.05, 0.3),
-    "am_pm_deg": about(3, 1),
-    "phase_noise_deg": around(2, 0.2),
-    "rise_s": around(1e-6, 0.12),
-    "ringing": around(0.5, 0.2),
-    "fall_s": around(0.6e-6, 0.12),
-    "settle_hz": about(20e3, 8e3),
-    "settle_s": around(6e-6, 0.15),
-    "chirp_hz_per_s": about(0, 10e6),
-    "droop_per_s": around(20, 0.3),
-    "deviation": around(1, 0.015),
-    "edge": around(1, 0.04),
+    "iq_gain_db": normal(0, 0.2),
+    "iq_phase_deg": normal(0, 1.2),
+    "leakage_i": normal(0, 0.015),
+    "leakage_q": normal(0, 0.015),
+    "compression": log_normal(0.05, 0.3),
+    "am_pm_deg": normal(3, 1),
+    "phase_noise_deg": log_normal(2, 0.2),
+    "rise_s": log_normal(1e-6, 0.12),
+    "ringing": log_normal(0.5, 0.2),
+    "fall_s": log_normal(0.6e-6, 0.12),
+    "settle_hz": normal(20e3, 8e3),
+    "settle_s": log_normal(6e-6, 0.15),
+    "chirp_hz_per_s": normal(0, 10e6),
+    "droop_per_s": log_normal(20, 0.3),
+    "deviation": log_normal(1, 0.015),
+    "edge": log_normal(1, 0.04),
 }
 
 

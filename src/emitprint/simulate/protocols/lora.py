@@ -11,7 +11,7 @@ import numpy as np
 from emitprint.signals.dsp import phasors
 from emitprint.signals.lora.front_end import FRAME_SECONDS
 from emitprint.signals.lora.settings import LoraOptions
-from emitprint.simulate.hardware import Spread, Traits, about, around
+from emitprint.simulate.hardware import Spread, Traits, log_normal, normal
 from emitprint.simulate.protocols.protocol import Messages, Opening, Protocol, fields, octets, pick
 from emitprint.units import parse_hertz
 
@@ -35,21 +35,21 @@ CODE_4_8 = np.array([1, 2, 4, 8, 7, 14, 11, 13])
 MAKE = {
     "carrier_ppm": Spread(0, 5, 0.15, 0.02),
     "carrier_ppm_per_c": Spread(-0.15, 0.05),
-    "iq_gain_db": about(0, 0.1),
-    "iq_phase_deg": about(0, 0.6),
-    "leakage_i": about(0, 0.004),
-    "leakage_q": about(0, 0.004),
-    "compression": around(0.1, 0.2),
-    "am_pm_deg": about(3, 1),
-    "phase_noise_deg": around(1, 0.2),
-    "tilt_db": about(0, 0.03),
-    "rise_s": around(15e-6, 0.1),
-    "ringing": around(0.5, 0.2),
-    "fall_s": around(10e-6, 0.1),
-    "settle_hz": about(500, 200),
-    "settle_s": around(100e-6, 0.15),
-    "chirp_hz_per_s": about(-20, 10),
-    "droop_per_s": around(0.02, 0.3),
+    "iq_gain_db": normal(0, 0.1),
+    "iq_phase_deg": normal(0, 0.6),
+    "leakage_i": normal(0, 0.004),
+    "leakage_q": normal(0, 0.004),
+    "compression": log_normal(0.1, 0.2),
+    "am_pm_deg": normal(3, 1),
+    "phase_noise_deg": log_normal(1, 0.2),
+    "tilt_db": normal(0, 0.03),
+    "rise_s": log_normal(15e-6, 0.1),
+    "ringing": log_normal(0.5, 0.2),
+    "fall_s": log_normal(10e-6, 0.1),
+    "settle_hz": normal(500, 200),
+    "settle_s": log_normal(100e-6, 0.15),
+    "chirp_hz_per_s": normal(-20, 10),
+    "droop_per_s": log_normal(0.02, 0.3),
 }
 
 

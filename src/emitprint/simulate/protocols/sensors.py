@@ -9,7 +9,7 @@ import numpy as np
 
 from emitprint.errors import UsageError
 from emitprint.signals.dsp import phasors
-from emitprint.simulate.hardware import Spread, Traits, about, around
+from emitprint.simulate.hardware import Spread, Traits, log_normal, normal
 from emitprint.simulate.protocols.protocol import (
     Messages,
     Protocol,
@@ -71,15 +71,15 @@ class Ook(Sensor):
             "carrier_ppm_per_c2": Spread(-0.032),
             "clock_ppm": Spread(0, 8, 1, 1),
             "clock_ppm_per_c": Spread(0, 0.3),
-            "phase_noise_deg": around(1, 0.2),
-            "rise_s": around(4e-6, 0.15),
-            "ringing": around(0.5, 0.2),
-            "fall_s": around(2e-6, 0.15),
+            "phase_noise_deg": log_normal(1, 0.2),
+            "rise_s": log_normal(4e-6, 0.15),
+            "ringing": log_normal(0.5, 0.2),
+            "fall_s": log_normal(2e-6, 0.15),
             "width_bias_s": Spread(-5e-6, 1.3e-6, 0.5e-6, 0.5e-6),
             "settle_hz": Spread(50, 150, 30, 30),
-            "settle_s": around(60e-6, 0.15),
+            "settle_s": log_normal(60e-6, 0.15),
             "chirp_hz_per_s": Spread(-180, 110, 30, 50),
-            "droop_per_s": around(0.05, 0.3),
+            "droop_per_s": log_normal(0.05, 0.3),
         }
 
     def chips(self, messages: Messages) -> np.ndarray:
@@ -127,18 +127,18 @@ class Fsk(Sensor):
         self.make = {
             "carrier_ppm": Spread(0, 4.5, 0.2, 0.25),
             "carrier_ppm_per_c": Spread(-0.15, 0.1),
-            "phase_noise_deg": around(1.5, 0.2),
-            "tilt_db": about(0, 0.1),
-            "rise_s": around(2e-6, 0.1),
-            "ringing": around(0.5, 0.2),
-            "fall_s": around(2e-6, 0.1),
-            "width_bias_s": about(0, 1e-6),
-            "settle_hz": about(300, 200),
-            "settle_s": around(80e-6, 0.15),
-            "chirp_hz_per_s": about(0, 1e3),
+            "phase_noise_deg": log_normal(1.5, 0.2),
+            "tilt_db": normal(0, 0.1),
+            "rise_s": log_normal(2e-6, 0.1),
+            "ringing": log_normal(0.5, 0.2),
+            "fall_s": log_normal(2e-6, 0.1),
+            "width_bias_s": normal(0, 1e-6),
+            "settle_hz": normal(300, 200),
+            "settle_s": log_normal(80e-6, 0.15),
+            "chirp_hz_per_s": normal(0, 1e3),
             "droop_per_s": Spread(0.3, 0.1, 0, 1),
-            "deviation": around(1, 0.0002),
-            "edge": around(1, 0.01),
+            "deviation": log_normal(1, 0.0002),
+            "edge": log_normal(1, 0.01),
         }
 
     def durations(self, messages: Messages) -> np.ndarray:

@@ -12,7 +12,7 @@ from emitprint.signals.wifi.coding import GENERATORS, RATES, SCRAMBLER, interlea
 from emitprint.signals.wifi.front_end import FRAME_SECONDS
 from emitprint.signals.wifi.payload import DATA, PILOTS
 from emitprint.signals.wifi.preamble import LONG, SHORT, USED
-from emitprint.simulate.hardware import Spread, Traits, about, around
+from emitprint.simulate.hardware import Spread, Traits, log_normal, normal
 from emitprint.simulate.protocols.protocol import Messages, Opening, Protocol, fields, octets
 
 ACCESS_POINT = bytes.fromhex("020000000001")
@@ -23,20 +23,20 @@ TABLE = 1024  # points in one period of a symbol, fine enough to interpolate lin
 MAKE = {
     "carrier_ppm": Spread(0, 6, 0.15, 0.05),
     "carrier_ppm_per_c": Spread(-0.15, 0.05),
-    "iq_gain_db": about(0, 0.2),
-    "iq_phase_deg": about(0, 1.2),
-    "leakage_i": about(0, 0.015),
-    "leakage_q": about(0, 0.015),
-    "compression": around(0.006, 0.3),
-    "am_pm_deg": about(3, 1),
-    "phase_noise_deg": around(1, 0.2),
-    "tilt_db": about(0, 0.3),
-    "rise_s": around(0.25e-6, 0.2),
-    "ringing": around(0.6, 0.2),
-    "fall_s": around(0.1e-6, 0.2),
-    "settle_hz": about(15e3, 8e3),
-    "settle_s": around(2e-6, 0.2),
-    "droop_per_s": around(100, 0.3),
+    "iq_gain_db": normal(0, 0.2),
+    "iq_phase_deg": normal(0, 1.2),
+    "leakage_i": normal(0, 0.015),
+    "leakage_q": normal(0, 0.015),
+    "compression": log_normal(0.006, 0.3),
+    "am_pm_deg": normal(3, 1),
+    "phase_noise_deg": log_normal(1, 0.2),
+    "tilt_db": normal(0, 0.3),
+    "rise_s": log_normal(0.25e-6, 0.2),
+    "ringing": log_normal(0.6, 0.2),
+    "fall_s": log_normal(0.1e-6, 0.2),
+    "settle_hz": normal(15e3, 8e3),
+    "settle_s": log_normal(2e-6, 0.2),
+    "droop_per_s": log_normal(100, 0.3),
 }
 
 

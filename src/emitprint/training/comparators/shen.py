@@ -15,7 +15,7 @@ from torch.nn import functional
 from emitprint.encoders.intake import Intake
 from emitprint.encoders.model import Model
 from emitprint.encoders.perturbations import noise
-from emitprint.encoders.spectrogram import unit_power
+from emitprint.signals.dsp import unit_power
 from emitprint.training.examples import FEWEST_STEPS, Examples
 from emitprint.training.loop import Job, Run, training_run
 from emitprint.training.objective import Batch, Objective, feed, infer
