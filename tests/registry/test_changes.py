@@ -7,7 +7,7 @@ import pytest
 from radios import bursts, many
 
 from emitprint import EmitprintError, Frames, Registry, UsageError
-from emitprint.registry import history, sightings
+from emitprint.registry import enrolling, frame_store, history, sightings
 
 
 def census(registry):
@@ -163,6 +163,22 @@ def test_equalised_frames_are_not_judged_against_raw_ones(tmp_path):
         registry.enroll(replace(many(range(2)), signal="wifi"))
         with pytest.raises(UsageError, match="are equalised"):
             registry.identify(replace(bursts(0), signal="wifi", equalised=True))
+
+
+def test_a_device_joins_a_large_registry_without_reading_the_others(registry, monkeypatch):
+    registry.enroll(many(range(3), 100, take=5))
+    with monkeypatch.context() as patch:
+        patch.setattr(enrolling, "CROWD_FRAMES", 300)
+        patch.delattr(frame_store, "read")
+        report = registry.enroll(bursts(5, claimed="five"))
+    assert [(one.bursts, one.added) for one in report.devices] == [(120, 0)] * 3 + [(12, 12)]
+    later = many([0, 5], take=1, claimed="five")
+    verdicts = registry.identify(later)
+    assert list(verdicts.nearest) == list(later.device)
+    assert set(verdicts.alert[:12]) == {"spoof"}
+    assert verdicts.accepted[12:].mean() > 0.8
+    registry.undo()
+    assert census(registry) == {"r0": 120, "r1": 120, "r2": 120}
 
 
 def test_enrolled_frames_come_back_exactly(registry):

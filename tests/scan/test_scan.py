@@ -95,7 +95,7 @@ def test_the_output_may_lie_in_the_archive(cli):
 def test_an_archive_without_bursts_gives_an_empty_table(cli):
     np.random.default_rng(0).integers(120, 136, 100_000, np.uint8).tofile("noise_433.92M_250k.cu8")
     cli("scan", "site.db", "noise_433.92M_250k.cu8", "--out", "out", "--jobs", 1)
-    assert parquet.read_table("out").shape == (0, 15)
+    assert parquet.read_table("out").shape == (0, 16)
 
 
 def test_a_killed_scan_resumes(cli):

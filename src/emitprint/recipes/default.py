@@ -46,6 +46,10 @@ class DefaultRecipe(Recipe):
     def extended(self, enrolment: Enrolment, settings: Settings, first_new: int) -> Self:
         return self._with(self._half.extended(enrolment, settings, first_new))
 
+    def with_devices(self, added: Enrolment) -> Self | None:
+        grown = self._half.with_devices(added)
+        return grown and self._with(grown)
+
     def embed(self, frames: Frames) -> np.ndarray:
         return self._half.embed(frames)
 

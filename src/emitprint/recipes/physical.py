@@ -63,16 +63,18 @@ class PhysicalRecipe(Recipe):
         if len(enrolment.frames) <= _REFIT_UP_TO:
             return self.fit(enrolment, settings)._with_receivers(self.receivers)
         rows = np.flatnonzero(enrolment.labels >= first_new)
-        frames, labels = enrolment.frames[rows], enrolment.labels[rows]
+        return self.with_devices(Enrolment(enrolment.frames[rows], enrolment.labels[rows]))
+
+    def with_devices(self, added: Enrolment) -> Self:
+        frames, labels = added.frames, added.labels
         bursts, occasions = measure(frames, self.tuning), occasions_of(frames)
         states = find_states(bursts, labels, occasions)
         kept = states >= 0
-        grown = replace(self, set_aside=np.append(self.set_aside, rows[~kept]))
         if not kept.any():
-            return grown
+            return self
         seen = self.enrolled.joined(summarise(bursts[kept], states[kept], occasions[kept], labels[kept]))
         heard_on = self.heard_on + sole_receivers(frames.receiver[kept], states[kept])
-        return replace(grown, enrolled=seen, heard_on=heard_on)._with_receivers(self.receivers)
+        return replace(self, enrolled=seen, heard_on=heard_on)._with_receivers(self.receivers)
 
     def embed(self, frames: Frames) -> np.ndarray:
         """Features in units of a device's own variation, compressed so that other makes stay on the map."""

@@ -95,6 +95,13 @@ class Recipe(ABC):
         """Add the discovered devices labelled `first_new` and up; `enrolment` holds old and new frames."""
         return self.fit(enrolment, settings)
 
+    def with_devices(self, added: Enrolment) -> Self | None:
+        """Add devices from their own frames alone, whose labels follow the present ones; None if it cannot.
+
+        A very large registry tries this before it reads all its frames to fit again.
+        """
+        return None
+
     @abstractmethod
     def embed(self, frames: Frames) -> np.ndarray:
         """Fingerprints (rows, dimensions), for maps."""

@@ -56,6 +56,9 @@ class WaveformRecipe(Recipe):
         first, aligner = self.meter.first, self.meter.aligner
         return self.fit(enrolment, settings, Stretch(first, first + aligner.start, first + aligner.stop))
 
+    def with_devices(self, added: Enrolment) -> Self:
+        return self._with_all_devices(added, np.arange(added.labels.min()))
+
     def embed(self, frames: Frames) -> np.ndarray:
         """In units of a usual frame's scatter."""
         scale = np.sqrt(self.judge.gallery.weights / self.judge.usual_variance)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import sqlite3
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -42,7 +43,8 @@ class Draft:
                 self.base = history.present(connection)
         self.roster = self.base.roster
         self._stored: dict[Role, Held] = {}
-        self._refitted = False
+        self.refitted = False
+        self._appended: Held | None = None
 
     @cached_property
     def enrolled(self) -> Held:
@@ -72,6 +74,18 @@ class Draft:
         with suppress(InputError), self._database.writing() as connection:  # a read-only registry still works
             history.store_fit(connection, self.base.id, storage.dump(recipe), recipe.state_version)
         return recipe
+
+    @cached_property
+    def stored_counts(self) -> Counter[int]:
+        """Enrolled frames by device key, before this change."""
+        with self.reading() as connection:
+            return Counter(frame_store.count_by_device(connection, Role.ENROLLED))
+
+    def burst_counts(self) -> Counter[int]:
+        """Enrolled frames by device key, with this change."""
+        if self._appended is None:
+            return Counter(self.enrolled.keys.tolist())
+        return self.stored_counts + Counter(self._appended.keys.tolist())
 
     def stored(self, role: Role) -> Held:
         if not self.base.id:
@@ -104,7 +118,7 @@ class Draft:
             self.roster, devices=tuple(d for d in self.roster.devices if d.key in populated)
         )
         self.calibration = self.calibration[self.labels(self.calibration) >= 0]
-        self._refitted = True
+        self.refitted = True
         if not self.roster.devices:
             self.roster = replace(self.roster, owners={})
             return
@@ -123,18 +137,30 @@ class Draft:
             self.roster, owners=find_owners(enrolment.frames.claimed, enrolment.labels, discovered)
         )
 
+    def append(self, added: Held) -> bool:
+        """Add the roster's last devices without reading the others' frames, if the recipe can."""
+        labels = self.labels(added)
+        extended = self.recipe.with_devices(Enrolment(added.frames, labels))
+        if extended is None:
+            return False
+        self.recipe, self._appended = extended, added
+        owners = find_owners(added.frames.claimed, labels, [False] * len(self.roster.devices))
+        self.roster = replace(self.roster, owners=owners | self.roster.owners)
+        return True
+
     @contextmanager
     def commit(self, summary: str) -> Iterator[sqlite3.Connection]:
         """Write the draft as a new version. The body of the `with` runs in the same transaction."""
         version = replace(self.base, roster=self.roster)
-        model = storage.dump(self.model) if self._refitted and self.model else None
-        fit = storage.dump(self.recipe) if self._refitted and self.roster.devices else None
-        moves = self._moves() if self._refitted else []
+        new_fit = self.refitted or self._appended is not None
+        model = storage.dump(self.model) if new_fit and self.model else None
+        fit = storage.dump(self.recipe) if new_fit and self.roster.devices else None
+        moves = self._moves() if new_fit else []
         with self._database.writing() as connection:
             self._check(connection)
             if not self.base.id:
                 history.append(connection, "created", self.base)
-            if self._refitted:
+            if new_fit:
                 version = replace(
                     version, model=history.store_blob(connection, model) if model else None, fit=None
                 )
@@ -184,6 +210,8 @@ class Draft:
         return recipe.calibrated(Enrolment(self.calibration.frames, self.labels(self.calibration)))
 
     def _moves(self) -> list[tuple[Role, Held]]:
+        if self._appended is not None:
+            return [(Role.ENROLLED, self._appended)]
         removed, placed = [], []
         for role, now in ((Role.ENROLLED, self.enrolled), (Role.CALIBRATION, self.calibration)):
             before = self.stored(role)

@@ -17,11 +17,13 @@ from emitprint.recipes import find_recipe
 from emitprint.recipes.fitting import prepare
 from emitprint.recipes.recipe import DEFAULT_SEED, MIN_GROUP, Enrolment, Recipe
 from emitprint.recipes.sharing import training_spec
+from emitprint.registry import frame_store
 from emitprint.registry.draft import Draft
 from emitprint.registry.frame_store import Held
 from emitprint.registry.roster import Device, tidy_name
 from emitprint.specs import spec_name
 
+CROWD_FRAMES = 100_000
 _SURE_SHARE = 0.7
 
 
@@ -84,12 +86,13 @@ def enroll(draft: Draft, frames: Frames, method: Method, fewest_bursts: int = 1)
     changed = choose(draft, method)
     skipped: Counter[str] = Counter()
     offered = _enrollable(frames, fewest_bursts, skipped)
+    joins_a_crowd = not changed and _joins_a_crowd(draft, offered)
     unconfirmed = [device.key for device in draft.roster.devices if not device.confirmed]
-    settled = draft.enrolled[~np.isin(draft.enrolled.keys, unconfirmed)]
-    fresh = offered[~offered.among(settled)].distinct()
+    settled = None if joins_a_crowd else draft.enrolled[~np.isin(draft.enrolled.keys, unconfirmed)]
+    fresh = (offered if settled is None else offered[~offered.among(settled)]).distinct()
     skipped["already enrolled"] = len(offered) - len(fresh)
     if not len(fresh) and not changed:
-        return _report(draft, Counter(), skipped, fitted=False)
+        return _report(draft, Counter(), skipped)
 
     names = [tidy_name(name) for name in fresh.frames.device]
     devices = {device.name: device for device in draft.roster.devices}
@@ -98,20 +101,21 @@ def enroll(draft: Draft, frames: Frames, method: Method, fewest_bursts: int = 1)
     devices |= {name: replace(devices[name], confirmed=True) for name in set(names)}
     draft.roster = replace(draft.roster, devices=tuple(devices.values()))
     fresh = replace(fresh, keys=np.array([devices[name].key for name in names], np.int64))
-    draft.enrolled = draft.enrolled[~draft.enrolled.among(fresh)] + fresh
-    draft.calibration = draft.calibration[~draft.calibration.among(fresh)]
-    if newcomers and draft.roster.own_model and find_recipe(draft.roster.recipe)[0].needs.retraining:
-        draft.model = None
-    draft.fit()
+    if not (joins_a_crowd and draft.append(fresh)):
+        draft.enrolled = draft.enrolled[~draft.enrolled.among(fresh)] + fresh
+        draft.calibration = draft.calibration[~draft.calibration.among(fresh)]
+        if newcomers and draft.roster.own_model and find_recipe(draft.roster.recipe)[0].needs.retraining:
+            draft.model = None
+        draft.fit()
     draft.save(f"enroll {len(fresh)} bursts of {_listed(list(dict.fromkeys(names)))}")
-    return _report(draft, Counter(names), skipped, fitted=True)
+    return _report(draft, Counter(names), skipped)
 
 
 def refit(draft: Draft, method: Method) -> FitReport:
     choose(draft, method)
     draft.fit()
     draft.save(f"refit with {draft.roster.recipe} at a false-rejection budget of {draft.roster.frr:g}")
-    return _report(draft, Counter(), Counter(), fitted=True)
+    return _report(draft, Counter(), Counter())
 
 
 def calibrate(draft: Draft, frames: Frames, receiver: str) -> Calibration:
@@ -185,15 +189,23 @@ def _enrollable(frames: Frames, fewest_bursts: int, skipped: Counter[str]) -> He
     return Held.of(only(frames, regular))
 
 
-def _report(draft: Draft, added: Counter[str], skipped: Counter[str], fitted: bool) -> FitReport:
-    names, labels = draft.roster.names, draft.labels(draft.enrolled)
-    findings = draft.recipe.findings()
-    stored = np.bincount(labels, minlength=len(names))
-    set_aside = np.bincount(labels[findings.set_aside if fitted else []], minlength=len(names))
+def _joins_a_crowd(draft: Draft, offered: Held) -> bool:
+    """Whether these are new devices, too few beside the enrolled frames to change what a fit learns."""
+    if not draft.base.id or set(map(tidy_name, set(offered.frames.device))) & set(draft.roster.names):
+        return False
+    if draft.stored_counts.total() < max(CROWD_FRAMES, 20 * len(offered)):
+        return False
+    with draft.reading() as connection:
+        return not frame_store.fitted_on(connection, offered)
+
+
+def _report(draft: Draft, added: Counter[str], skipped: Counter[str]) -> FitReport:
+    names, findings, stored = draft.roster.names, draft.recipe.findings(), draft.burst_counts()
+    strays = Counter(draft.enrolled.keys[findings.set_aside].tolist() if draft.refitted else ())
     return FitReport(
         [
-            EnrolledDevice(name, int(stored[at]), added[name], int(set_aside[at]))
-            for at, name in enumerate(names)
+            EnrolledDevice(device.name, stored[device.key], added[device.name], strays[device.key])
+            for device in draft.roster.devices
         ],
         dict(+skipped),
         findings.separation,

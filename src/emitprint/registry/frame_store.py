@@ -152,6 +152,12 @@ def count_by_device(connection: sqlite3.Connection, role: Role) -> dict[int, int
     )
 
 
+def fitted_on(connection: sqlite3.Connection, held: Held) -> bool:
+    """Whether any of these frames is enrolled, or serves a calibration."""
+    query = f"SELECT 1 FROM frames WHERE digest = ? AND role IN ('{Role.ENROLLED}', '{Role.CALIBRATION}')"
+    return any(connection.execute(query, (digest,)).fetchone() for digest in held.digests)
+
+
 def receivers(connection: sqlite3.Connection) -> set[str]:
     query = "SELECT DISTINCT receiver FROM frames WHERE role IN (?, ?) AND receiver NOT NULL"
     return {name for (name,) in connection.execute(query, (Role.ENROLLED, Role.CALIBRATION))}

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from emitprint.recipes.recipe import Deviation
-from emitprint.registry import frame_store, sightings
+from emitprint.registry import sightings
 from emitprint.registry.draft import Draft
 from emitprint.registry.frame_store import Role
 
@@ -35,7 +35,6 @@ def list_devices(draft: Draft) -> list[DeviceStatus]:
     if not roster.devices:
         return []
     with draft.reading() as connection:
-        stored = frame_store.count_by_device(connection, Role.ENROLLED)
         tally = sightings.tally(connection)
     labels = roster.labels_by_key()
     seen: defaultdict[int, list[tuple[int, float]]] = defaultdict(list)
@@ -49,7 +48,7 @@ def list_devices(draft: Draft) -> list[DeviceStatus]:
     return [
         DeviceStatus(
             device.name,
-            stored[device.key],
+            draft.stored_counts[device.key],
             device.confirmed,
             addresses[label],
             device.created,
