@@ -48,7 +48,7 @@ class DefaultRecipe(Recipe):
 
     def with_devices(self, added: Enrolment) -> Self | None:
         grown = self._half.with_devices(added)
-        return grown and self._with(grown)
+        return None if grown is None else self._with(grown)
 
     def embed(self, frames: Frames) -> np.ndarray:
         return self._half.embed(frames)
