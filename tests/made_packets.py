@@ -2,6 +2,7 @@
 
 import numpy as np
 from made_bursts import RATE, noise
+from made_files import samples_of
 
 from emitprint.signals import find_front_end
 from emitprint.signals.front_end import Tuning
@@ -27,7 +28,7 @@ def detect(samples, signal, stream, working=None, size=1 << 30):
 def simulated(signal, devices=2, packets=3, gap=None, **site):
     """Samples, their tuning, and the recording that knows the truth."""
     recording = Site(signal, seed=1, **site).recording(devices, packets, gap=gap)
-    samples = np.concatenate([block.samples for block in recording.blocks()])
+    samples = samples_of(recording)
     return samples, Tuning(recording.sample_rate, recording.frequency), recording
 
 

@@ -24,11 +24,6 @@ def opened():
 
 
 @pytest.fixture(scope="session")
-def samples_of():
-    return lambda recording, **range_: np.concatenate([block.samples for block in recording.blocks(**range_)])
-
-
-@pytest.fixture(scope="session")
 def noise():
     """Complex samples that every format holds exactly: multiples of 1/128."""
 

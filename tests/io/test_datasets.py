@@ -5,6 +5,7 @@ import tracemalloc
 import h5py
 import numpy as np
 import pytest
+from made_files import samples_of
 
 from emitprint.errors import InputError, UsageError
 from emitprint.io.datasets import plain_pickle
@@ -194,7 +195,7 @@ def test_bad_hdf5(add_data, cause, tmp_path, opened):
         opened(tmp_path / "x.h5")
 
 
-def test_oracles_datatype_comes_from_its_size(tmp_path, opened, samples_of, noise, caplog):
+def test_oracles_datatype_comes_from_its_size(tmp_path, opened, noise, caplog):
     path = write_oracle(tmp_path, noise(100), "3123D7B", feet=14)
     assert [found.path for found in find_files(tmp_path)] == [path]
     data = path.with_suffix(".sigmf-data")
@@ -217,7 +218,7 @@ def test_oracles_imbalances_are_labelled_by_number(tmp_path, opened, noise):
     assert opened(renamed).device == "13"
 
 
-def test_oregon_state_labels_come_from_the_layout(tmp_path, opened, samples_of, noise):
+def test_oregon_state_labels_come_from_the_layout(tmp_path, opened, noise):
     write_oregon_state(tmp_path, noise(50), device=7, day=2, transmission=3)
     write_oregon_state(tmp_path, noise(50), device=12, receiver=2)
     for place in (

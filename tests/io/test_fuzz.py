@@ -7,14 +7,13 @@ import json
 import os
 import pickle
 import struct
-import tarfile
-import zipfile
 
 import numpy as np
 import pytest
 import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from made_files import tar, zipped
 
 from emitprint.errors import InputError
 from emitprint.io.folders import find_files
@@ -36,6 +35,7 @@ METADATA = {
     ],
     "annotations": [{"core:sample_start": 3, "core:sample_count": 4, "core:label": "a"}],
 }
+PAIR = {"é.sigmf-meta": json.dumps(METADATA).encode(), "é.sigmf-data": SAMPLES}
 ARRAYS = {"iq": np.ones((2, 3), np.complex64), "sample_rate": 1e6, "device": ["a", "b"], "length": [3, 2]}
 
 
@@ -43,23 +43,6 @@ def written(write):
     buffer = io.BytesIO()
     write(buffer)
     return buffer.getvalue()
-
-
-def tar(buffer):
-    with tarfile.open(fileobj=buffer, mode="w") as archive:
-        for name, content in (("é.sigmf-meta", json.dumps(METADATA).encode()), ("é.sigmf-data", SAMPLES)):
-            entry = tarfile.TarInfo(name)
-            entry.size = len(content)
-            archive.addfile(entry, io.BytesIO(content))
-
-
-def zipped(members):
-    def write(buffer):
-        with zipfile.ZipFile(buffer, "w") as archive:
-            for name, content in members.items():
-                archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
-
-    return written(write)
 
 
 def wisig(protocol):
@@ -77,8 +60,8 @@ SEEDS = {
     "plain.wav": wav("WAV") + b"auxi\x24\0\0\0" + struct.pack("<8H20x", 2020, 1, 1, 1, 1, 1, 1, 1),
     "long.wav": wav("RF64"),
     "x.sigmf-meta": json.dumps(METADATA).encode(),
-    "x.sigmf": written(tar)[:5120],
-    "x.sigmf.gz": gzip.compress(written(tar), mtime=0),
+    "x.sigmf": tar(PAIR)[:5120],
+    "x.sigmf.gz": gzip.compress(tar(PAIR), mtime=0),
     "x.sigmf.zip": zipped({"x.sigmf-meta": json.dumps(METADATA), "x.sigmf-data": SAMPLES}),
     "x.npz": zipped(NPY),
     "old.pkl": wisig(3),

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 import pytest
+from made_files import samples_of
 
 from emitprint.errors import InputError, UsageError
 from emitprint.io.datatypes import parse_datatype
@@ -13,7 +14,7 @@ from emitprint.io.names import read_name
 from emitprint.io.sources import BLOCK_SAMPLES
 
 
-def test_every_listed_file_is_read_with_the_listed_values(data, opened, samples_of):
+def test_every_listed_file_is_read_with_the_listed_values(data, opened):
     with (data / "formats" / "files.csv").open(encoding="utf-8") as listing:
         rows = list(csv.DictReader(listing))
     assert len(rows) >= 10
@@ -34,7 +35,7 @@ def test_every_listed_file_is_read_with_the_listed_values(data, opened, samples_
         assert recording.samples == int(row["samples"]) == len(samples_of(recording))
 
 
-def test_rtl_433s_own_conversion_to_cs8_gives_the_same_samples(data, opened, samples_of):
+def test_rtl_433s_own_conversion_to_cs8_gives_the_same_samples(data, opened):
     original = samples_of(opened(next((data / "tesla").rglob("g003_*"))))
     converted = samples_of(opened(data / "formats" / "g003_433.92M_250k.cs8"))
     np.testing.assert_array_equal(converted[: len(original)], original)
@@ -56,7 +57,7 @@ def test_rtl_433s_own_conversion_to_cs8_gives_the_same_samples(data, opened, sam
         ("cf64_le", "000000000000e03f 000000000000f0bf"),
     ],
 )
-def test_each_datatype_holds_a_half_minus_j(names, stored, tmp_path, opened, samples_of):
+def test_each_datatype_holds_a_half_minus_j(names, stored, tmp_path, opened):
     for name in names.split():
         path = tmp_path / f"x_250k.{name}"
         path.write_bytes(bytes.fromhex(stored) * 3 + b"\x01")  # the trailing part of a sample is dropped
@@ -178,7 +179,7 @@ def test_missing_facts_are_asked_for(tmp_path, opened, noise):
         opened(tmp_path / "y.cu8")
 
 
-def test_a_file_that_shrinks_or_goes_after_opening_is_an_input_error(tmp_path, opened, samples_of, noise):
+def test_a_file_that_shrinks_or_goes_after_opening_is_an_input_error(tmp_path, opened, noise):
     path = tmp_path / "x_250k.cf32"
     noise(100).tofile(path)
     recording = opened(path)
@@ -190,7 +191,7 @@ def test_a_file_that_shrinks_or_goes_after_opening_is_an_input_error(tmp_path, o
         samples_of(recording)
 
 
-def test_a_recording_can_be_sent_to_another_process(tmp_path, opened, samples_of, noise):
+def test_a_recording_can_be_sent_to_another_process(tmp_path, opened, noise):
     noise(100).tofile(tmp_path / "x_250k.cf32")
     copy = pickle.loads(pickle.dumps(opened(tmp_path / "x_250k.cf32")))
     np.testing.assert_array_equal(samples_of(copy, size=7, start=13, stop=90), noise(100)[13:90])

@@ -1,14 +1,13 @@
 import gzip
-import io
 import json
 import lzma
 import tarfile
-import zipfile
 
 import numpy as np
 import pytest
 import sigmf
 import soundfile
+from made_files import samples_of, tar, zipped
 
 from emitprint.errors import InputError
 from emitprint.io.opening import open_file
@@ -42,24 +41,6 @@ def outline(recording):
     return [(block.start, len(block.samples), block.segment, block.frequency) for block in recording.blocks()]
 
 
-def tar(members):
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w", format=tarfile.PAX_FORMAT) as archive:
-        for name, content in members.items():
-            entry = tarfile.TarInfo(name)
-            entry.size = len(content)
-            archive.addfile(entry, io.BytesIO(content))
-    return packed.getvalue()
-
-
-def zipped(members):
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return packed.getvalue()
-
-
 PACKERS = {
     "x.sigmf": tar,
     "x.sigmf.gz": lambda members: gzip.compress(tar(members)),
@@ -69,7 +50,7 @@ PACKERS = {
 
 
 @pytest.mark.parametrize("datatype", ["cu8", "ci8", "ci16_le", "ci16_be", "cu16_le", "ci32_le", "cf32_le"])
-def test_what_is_written_is_valid_and_both_readers_agree(datatype, tmp_path, opened, samples_of, noise):
+def test_what_is_written_is_valid_and_both_readers_agree(datatype, tmp_path, opened, noise):
     notes = [Annotation(np.int64(500), 10, "é"), Annotation(5, 20, None, 1e9 - 5, np.float32(1.5e9))]
     path = write_recording(tmp_path / "a.b", np.array_split(noise(999), 4), 2e6, 1e9, datatype, notes, "Test")
     theirs = sigmf.fromfile(str(path))
@@ -119,7 +100,7 @@ def test_offset_is_subtracted_from_indices_that_include_it(capture_base, note_ba
     assert recording.annotations == (Annotation(10, 390, "a"), Annotation(990, 10, None))
 
 
-def test_header_bytes_accumulate(pair, tmp_path, opened, samples_of):
+def test_header_bytes_accumulate(pair, tmp_path, opened):
     content = b"HEAD" + b"\xc0\x80" * 500 + b"HEAD" + b"\x40\x80" * 100 + b"end"
     captures = [core(sample_start=start, header_bytes=4) for start in (0, 500)]
     pair(captures, content=content, datatype="cu8", dataset="x.dat", trailing_bytes=3)
@@ -127,7 +108,7 @@ def test_header_bytes_accumulate(pair, tmp_path, opened, samples_of):
         assert samples_of(opened(tmp_path / name), size=77).tolist() == [0.5] * 500 + [-0.5] * 100
 
 
-def test_channels_alternate(pair, opened, samples_of, noise):
+def test_channels_alternate(pair, opened, noise):
     recording = opened(pair(num_channels=4), format="channel3")
     np.testing.assert_array_equal(samples_of(recording, size=99), noise(1000)[2::4])
 
@@ -177,7 +158,7 @@ def test_a_byte_order_mark_is_ignored_and_lone_data_needs_a_format(pair, opened)
 
 
 @pytest.mark.parametrize("name", PACKERS)
-def test_an_archive_pairs_each_metadata_with_its_own_data(name, tmp_path, samples_of, noise):
+def test_an_archive_pairs_each_metadata_with_its_own_data(name, tmp_path, noise):
     members = {
         "b/r.sigmf-data": noise(30, seed=2).tobytes(),
         "a/r.sigmf-meta": document(sample_rate=1),
@@ -195,13 +176,13 @@ def test_an_archive_pairs_each_metadata_with_its_own_data(name, tmp_path, sample
 
 
 @pytest.mark.parametrize("name", PACKERS)
-def test_an_archive_of_the_sigmf_package(name, pair, tmp_path, opened, samples_of, noise):
+def test_an_archive_of_the_sigmf_package(name, pair, tmp_path, opened, noise):
     sigmf.fromfile(str(pair([core(sample_start=0)]))).archive(str(tmp_path / name))
     np.testing.assert_array_equal(samples_of(opened(tmp_path / name)), noise(1000))
 
 
 @pytest.mark.parametrize("name", PACKERS)
-def test_bad_archives(name, tmp_path, opened, samples_of, noise):
+def test_bad_archives(name, tmp_path, opened, noise):
     pack, path = PACKERS[name], tmp_path / name
     whole = pack({"r.sigmf-meta": document(), "r.sigmf-data": noise(9000).tobytes()})
     for content, cause in [
@@ -245,7 +226,7 @@ BURSTS = [Annotation(300, 50, "door")]
 
 
 @pytest.mark.parametrize("name", ["g1461444082_433.92M_250k.cf32", "x_433.92M.wav"])
-def test_annotations_point_at_samples_beside_them(name, tmp_path, opened, samples_of, noise):
+def test_annotations_point_at_samples_beside_them(name, tmp_path, opened, noise):
     path = tmp_path / name
     if path.suffix == ".wav":
         soundfile.write(path, noise(1000).view(np.float32).reshape(-1, 2), 250_000, "PCM_16")
@@ -281,9 +262,7 @@ def test_a_label_typed_into_an_earlier_mark_survives(pair, opened):
     assert opened(path).annotations == (Annotation(1, 2, "gate"), marks[1])
 
 
-def test_annotating_elsewhere_copies_and_never_overwrites_another_recording(
-    pair, tmp_path, opened, samples_of, noise
-):
+def test_annotating_elsewhere_copies_and_never_overwrites_another_recording(pair, tmp_path, opened, noise):
     path = pair([core(sample_start=0, frequency=5), core(sample_start=400, frequency=5, global_index=900)])
     out = tmp_path / "out" / "y.sigmf-meta"
     for _ in range(2):

@@ -4,6 +4,7 @@ from datetime import datetime
 import numpy as np
 import pytest
 import soundfile
+from made_files import samples_of
 
 from emitprint.errors import InputError
 
@@ -26,7 +27,7 @@ def stereo(samples):
 
 @pytest.mark.parametrize("container", ["WAV", "WAVEX", "RF64"])
 @pytest.mark.parametrize("subtype", ["PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE"])
-def test_samples_equal_soundfiles(container, subtype, tmp_path, opened, samples_of):
+def test_samples_equal_soundfiles(container, subtype, tmp_path, opened):
     path = tmp_path / "x.WAV"
     values = np.random.default_rng(0).uniform(-1, 1, (1001, 2))
     soundfile.write(path, values, 96000, subtype, format=container)
@@ -36,12 +37,12 @@ def test_samples_equal_soundfiles(container, subtype, tmp_path, opened, samples_
     np.testing.assert_array_equal(stereo(samples_of(recording, size=300)), expected)
 
 
-def test_a_real_float_wav_equals_soundfiles(data, opened, samples_of):
+def test_a_real_float_wav_equals_soundfiles(data, opened):
     path = next((data / "formats").glob("*STEREO.wav"))
     np.testing.assert_array_equal(stereo(samples_of(opened(path))), soundfile.read(path, dtype="float32")[0])
 
 
-def test_a_dual_tuner_file_has_two_channels(tmp_path, opened, samples_of, noise, caplog):
+def test_a_dual_tuner_file_has_two_channels(tmp_path, opened, noise, caplog):
     both = noise(50, 2)
     soundfile.write(tmp_path / "x.wav", stereo(both), 96000, "PCM_16")
     np.testing.assert_array_equal(samples_of(opened(tmp_path / "x.wav")), both[:, 0])
@@ -71,7 +72,7 @@ def test_a_dual_tuner_file_has_two_channels(tmp_path, opened, samples_of, noise,
     ],
     ids=["trailers", "kiwi", "zero length", "stale length", "streamed", "cut short", "cut between chunks"],
 )
-def test_the_true_length_is_found(layout, tmp_path, opened, samples_of, noise):
+def test_the_true_length_is_found(layout, tmp_path, opened, noise):
     (tmp_path / "x.wav").write_bytes(wav(*layout(noise(100).tobytes())))
     recording = opened(tmp_path / "x.wav")
     np.testing.assert_array_equal(samples_of(recording, size=33), noise(100))
@@ -79,7 +80,7 @@ def test_the_true_length_is_found(layout, tmp_path, opened, samples_of, noise):
 
 
 @pytest.mark.parametrize("trailer", [b"", chunk(b"LIST", bytes(64))])
-def test_a_length_that_wrapped_at_4_gib(trailer, tmp_path, opened, samples_of, noise):
+def test_a_length_that_wrapped_at_4_gib(trailer, tmp_path, opened, noise):
     with (tmp_path / "x.wav").open("wb") as file:
         file.write(wav(chunk(b"data", b"", size=800)))
         file.seek(2**32, 1)  # a hole, which takes no space

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from made_files import samples_of
 
 from emitprint.simulate import Site, Spread
 from emitprint.simulate.hardware import PERFECT_TRANSMITTER
@@ -137,7 +138,7 @@ def test_tilt_favours_the_upper_tone():
 @pytest.mark.parametrize("signal", ["fsk", "lora", "wifi", "ble"])
 def test_snr_is_the_power_while_on_over_the_noise(signal):
     recording = Site(signal, snr_db=10, level_spread_db=0).recording(8, 1)
-    power = np.abs(np.concatenate([block.samples for block in recording.blocks()])) ** 2
+    power = np.abs(samples_of(recording)) ** 2
     on = np.mean([power[note.start : note.start + note.length].mean() for note in recording.annotations])
     noise = power[: recording.annotations[0].start - 100].mean()
     assert 10 * np.log10(on / noise - 1) == pytest.approx(10, abs=0.5)

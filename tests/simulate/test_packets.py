@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from lora_phy import LoRaReceiver
+from made_files import samples_of
 from pyModeS import decode
 
 from emitprint import Identifier, Inputs
@@ -17,8 +18,7 @@ def clean(signal, **settings):
 
 def packets(recording):
     for note in recording.annotations:
-        blocks = recording.blocks(start=note.start, stop=note.start + note.length)
-        yield np.concatenate([block.samples for block in blocks])
+        yield samples_of(recording, start=note.start, stop=note.start + note.length)
 
 
 def cut(recording, signal=None):

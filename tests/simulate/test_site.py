@@ -2,15 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from made_files import samples_of
 
 from emitprint.errors import UsageError
 from emitprint.simulate import Site, Spread
 
 SIGNALS = ["ook", "fsk", "wifi", "lora", "adsb", "ble"]
-
-
-def samples_of(recording, **part):
-    return np.concatenate([block.samples for block in recording.blocks(**part)])
 
 
 @pytest.mark.parametrize("signal", SIGNALS)
