@@ -23,9 +23,12 @@ import sensors
 import emitprint
 from emitprint import Frames, Identifier
 from emitprint.encoders.waveform import subspace
+from emitprint.encoders.waveform.expectations import expectations
 from emitprint.metrics import STRANGER, match_groups, new_device_accuracy, open_set_metrics
 from emitprint.openset import grouped
 from emitprint.openset.waveform import judge
+from emitprint.openset.waveform.sessions import Sessions
+from emitprint.openset.waveform.weighing import mixes
 from emitprint.recipes import waveform_fitting
 from emitprint.recipes.recipe import Enrolment, Recipe
 from emitprint.signals.dsp import derotate
@@ -214,11 +217,7 @@ def ablations() -> Iterator[tuple[str, str, AbstractContextManager[Any]]]:
             shuffled, numbers=shuffled.numbers[back], folds=folds, paths=sessions(frames, devices).paths
         )
 
-    expectations, mixes, sessions = (
-        waveform_fitting.expectations,
-        waveform_fitting.mixes,
-        waveform_fitting.Sessions.of,
-    )
+    sessions = Sessions.of
     yield "everything", "default", nullcontext()
     yield "waveform view alone", "default:views=waveform", nullcontext()
     yield "profile view alone", "default:views=profile", nullcontext()
@@ -239,7 +238,7 @@ def ablations() -> Iterator[tuple[str, str, AbstractContextManager[Any]]]:
     yield (
         "frames held out at random",
         "default",
-        mock.patch.object(waveform_fitting.Sessions, "of", held_out_at_random),
+        mock.patch.object(Sessions, "of", held_out_at_random),
     )
 
 
