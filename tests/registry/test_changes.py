@@ -8,6 +8,7 @@ from radios import bursts, many
 
 from emitprint import EmitprintError, Frames, Registry, UsageError
 from emitprint.registry import enrolling, frame_store, history, sightings
+from emitprint.simulate import Site
 
 
 def census(registry):
@@ -40,6 +41,17 @@ def test_a_stranger_is_discovered_and_trusted_only_once_named(registry):
     registry.rename("new-1", "garage")
     verdict = registry.identify(bursts(6, 1, take=1))[0]
     assert (verdict.verdict, verdict.device) == ("known", "garage")
+
+
+def test_the_false_rejections_of_busy_devices_become_no_device(tmp_path):
+    site = Site("wifi", seed=1, snr_db=25)
+    with Registry(tmp_path / "site.db") as registry:
+        registry.enroll(site.frames(10, 40))
+        registry.identify(site.frames(10, 1200, take=1))
+        assert registry.unknown_count() > 50
+        assert registry.discover() == []
+        registry.identify(site.frames([13], 20))
+        assert [new.claimed for new in registry.discover()] == [site.addresses([13])]
 
 
 def test_too_few_bursts_wait_for_more(registry):

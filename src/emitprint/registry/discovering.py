@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 
+from emitprint.discovery.fringe import is_fringe
 from emitprint.recipes.recipe import MIN_GROUP
+from emitprint.registry import sightings
 from emitprint.registry.draft import Draft
 from emitprint.registry.frame_store import Role
 from emitprint.registry.roster import Device
@@ -25,12 +28,19 @@ def discover(draft: Draft, dry_run: bool) -> list[NewDevice]:
         return []
     # Some may have become known since they were kept.
     scores = recipe.score(waiting.frames)
-    waiting = waiting[~scores.accepted & (scores.nearest >= 0)]
+    rejected = ~scores.accepted & (scores.nearest >= 0)
+    waiting, nearest, score = waiting[rejected], scores.nearest[rejected], scores.score[rejected]
     if len(waiting) < MIN_GROUP:
         return []
     groups = recipe.cluster(waiting.frames, draft.enrolment(), draft.settings())
     numbers, sizes = np.unique(groups[groups >= 0], return_counts=True)
     members = [np.flatnonzero(groups == number) for number in numbers[sizes >= MIN_GROUP]]
+    logged = cache(partial(_logged_scores, draft))
+    members = [
+        rows
+        for rows in members
+        if not is_fringe(score[rows], *logged(int(np.bincount(nearest[rows]).argmax())), draft.roster.frr)
+    ]
     members.sort(key=lambda rows: rows[0])
     names = draft.roster.numbered_names("new", draft.roster.discoveries + 1, len(members))
     found = [
@@ -49,3 +59,8 @@ def discover(draft: Draft, dry_run: bool) -> list[NewDevice]:
         draft.fit(extending=recipe)
         draft.save(f"discover {', '.join(names)}")
     return found
+
+
+def _logged_scores(draft: Draft, label: int) -> tuple[np.ndarray, np.ndarray]:
+    with draft.reading() as connection:
+        return sightings.scores_near(connection, draft.roster.devices[label])

@@ -20,7 +20,7 @@ from emitprint.openset import grouped
 from emitprint.openset.scores import Scores
 from emitprint.registry import frame_store
 from emitprint.registry.frame_store import Held, Role
-from emitprint.registry.roster import Roster
+from emitprint.registry.roster import Device, Roster
 
 MOST_SIGHTINGS = 200_000
 MOST_UNKNOWN_BYTES = 256 << 20
@@ -151,6 +151,13 @@ def tally(connection: sqlite3.Connection) -> list[tuple[int, int, float]]:
         "SELECT nearest, count(*), max(seen) FROM sightings WHERE verdict IN (?, ?) GROUP BY nearest",
         (KNOWN, UNCONFIRMED),
     ).fetchall()
+
+
+def scores_near(connection: sqlite3.Connection, device: Device) -> tuple[np.ndarray, np.ndarray]:
+    """The scores of the accepted and of the rejected sightings that were nearest to `device`."""
+    query = "SELECT score, verdict = ? FROM sightings WHERE nearest = ?"
+    score, rejected = np.reshape(connection.execute(query, (UNKNOWN, device.key)).fetchall(), (-1, 2)).T
+    return score[rejected == 0], score[rejected == 1]
 
 
 def erase(connection: sqlite3.Connection, roster: Roster, traces: Held) -> None:
