@@ -36,7 +36,7 @@ def write_report(attempts: Sequence[Attempt], out: Path) -> list[Section]:
         for table in tables(section):
             markdown += [f"### {table.title}", table.markdown()]
             latex.append(table.latex(f"{section.title}: {table.title.lower()}. {about}"))
-        if any(result.curves for result in section.results):
+        if any(section.swept or result.curves for result in section.results):
             picture = f"plots/{number:02}-{file_name(section.title)}.png"
             draw_section(section, out / picture)
             markdown.append(f"![{'Sweep' if section.swept else 'ROC and OSCR curves'}]({picture})")
