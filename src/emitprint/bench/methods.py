@@ -71,7 +71,7 @@ def enrolment_of(frames: Frames) -> tuple[Enrolment, list[str]]:
 
 def anonymous(frames: Frames) -> Frames:
     """`frames` without any column that could give away who sent them."""
-    return frames.with_columns(device=None, claimed=None, group=None, source=None, index=-1)
+    return frames.with_columns(device=None, claimed=None, group=None, source=None, part=None, index=-1)
 
 
 def predict(
