@@ -14,7 +14,7 @@ from emitprint.progress import track
 from emitprint.signals import DEFAULT_SIGNAL, find_front_end
 from emitprint.signals.adsb.carrier import REPLY_SECONDS, steadied
 from emitprint.signals.adsb.front_end import SEARCH_RATE
-from emitprint.signals.burst.front_end import FRAME_SAMPLES, MARGIN_SECONDS
+from emitprint.signals.burst.front_end import MARGIN_SECONDS, frame_limit
 from emitprint.signals.excerpts import Excerpter
 from emitprint.signals.front_end import Tuning
 from emitprint.signals.wifi import preamble
@@ -80,9 +80,9 @@ def simulate_frames(link: Link, traffic: Traffic, equalised: bool) -> Frames:
 
 def _bursts(link: Link, traffic: Traffic) -> _Cutter:
     protocol, rate = link.protocol, link.sample_rate
-    margin = min(round(MARGIN_SECONDS * rate), FRAME_SAMPLES // 16)
+    margin = min(round(MARGIN_SECONDS * rate), frame_limit(rate) // 16)
     spans = np.rint((protocol.lead + protocol.durations(traffic.messages())) * rate).astype(int)
-    lengths = np.minimum(spans + 2 * margin, FRAME_SAMPLES)
+    lengths = np.minimum(spans + 2 * margin, frame_limit(rate))
     working = Tuning(rate, protocol.frequency - link.offset)
     return _Cutter(working, lengths, margin + protocol.lead * rate, lengths.max(), lambda rows, _: rows)
 

@@ -43,7 +43,8 @@ class Aircraft:
         return next((other for other, sure in repairs if sure and other in rivals), None)
 
     def _is_recent(self, address: int | None, time: float) -> bool:
-        return address is not None and time - self._heard.get(address, -math.inf) <= MEMORY_SECONDS
+        # Rounded, so that a tie falls the same way wherever in a file the stream began.
+        return address is not None and round(time - self._heard.get(address, -math.inf), 6) <= MEMORY_SECONDS
 
 
 def _reading(message: bytes) -> tuple[int | None, bool]:

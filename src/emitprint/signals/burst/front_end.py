@@ -17,7 +17,8 @@ from emitprint.signals.convert import choose_centre, convert_row
 from emitprint.signals.dsp import power
 from emitprint.signals.front_end import CUT_SHORT, TOO_WEAK, Burst, FrontEnd, Tuning
 
-FRAME_SAMPLES = 32768
+FRAME_SECONDS = 0.131072  # enough pulses of a slow sensor to measure its clock
+FRAME_SAMPLES = (32768, 131072)  # the least and the most that a frame's limit can be
 MARGIN_SECONDS = 0.0005  # of noise on each side of a burst
 WEAKEST_DB = 7.0
 SHORTEST_CUT_SECONDS = 0.004
@@ -25,6 +26,11 @@ CARRIER_SECONDS = 0.05  # a plain tone this long that outlasts the stream is no 
 
 DROWNED = "overlapped by a stronger burst"
 OUT_OF_BAND = "outside the working band, and the recording's frequency is unknown"
+
+
+def frame_limit(sample_rate: float) -> int:
+    """The most samples that a frame holds at this working rate."""
+    return int(np.clip(round(FRAME_SECONDS * sample_rate), *FRAME_SAMPLES))
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,8 @@ class BurstFrontEnd(FrontEnd):
         self._tracker = Tracker(
             self._cell / rate, round(self._cell * working.sample_rate / rate), self._is_modulated
         )
-        self._frame_span = int(FRAME_SAMPLES * rate / working.sample_rate)
+        self._frame_samples = frame_limit(working.sample_rate)
+        self._frame_span = int(self._frame_samples * rate / working.sample_rate)
         self._margin = min(round(MARGIN_SECONDS * rate), self._frame_span // 16)
         self._wanted = 0.0
         if stream.frequency is not None and working.frequency is not None:
@@ -159,7 +166,7 @@ class BurstFrontEnd(FrontEnd):
             centre = choose_centre(self._band(track), self._wanted, rate, new_rate)
         samples = self._samples(origin, max(min(origin + self._frame_span, stop), start + 1))
         return _Head(
-            start, origin, convert_row(samples, rate, new_rate, centre)[:FRAME_SAMPLES].copy(), centre
+            start, origin, convert_row(samples, rate, new_rate, centre)[: self._frame_samples].copy(), centre
         )
 
     def _finish(self, track: Track) -> Burst:
