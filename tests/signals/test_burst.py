@@ -3,6 +3,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+import soxr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_bursts import RATE, add, detect, fsk, noise, ook, tone
@@ -22,6 +23,14 @@ def eight_bit(samples, gain):
     return (np.clip(np.floor(samples.view(np.float32) * float(gain)), -128, 127) + 0.5).view(
         np.complex64
     ) / 128
+
+
+@pytest.mark.parametrize(("factor", "offset"), [(2, 0), (4, 0), (4, 200e3), (10, 0)])
+def test_an_upsampled_recording_holds_the_same_bursts(factor, offset):
+    narrow = add(noise(1.0, RATE), RATE, (0.4, fsk(0.05, RATE, offset=30e3, deviation=5e3, baud=4e3)))
+    wide = soxr.resample(narrow.view(np.float32).reshape(-1, 2), 1, factor).view(np.complex64).ravel()
+    wide *= np.exp(2j * np.pi * offset / (RATE * factor) * np.arange(len(wide)))
+    assert_bursts(detect(wide, RATE * factor), [0.4, 0.05], RATE * factor)
 
 
 def stream_of(pieces):

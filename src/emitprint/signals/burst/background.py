@@ -14,6 +14,8 @@ CHANNEL_BINS = 32
 PEAKED = 4.5  # a channel's power over the cell's median bin
 CONSTANT_ENVELOPE = 1.2  # kurtosis
 SPUR = 2.5  # a background bin over the median one
+PASSBAND_BINS = 16  # the narrowest band of noise that is taken for the receiver's passband
+STOP_BAND = (60, 3000)  # how far the rest must lie below one that includes 0 Hz, and below any other
 TINY = np.float32(1e-30)
 
 
@@ -29,13 +31,18 @@ class Background:
         # Alternating signs put 0 Hz in the middle of the spectrum.
         self._window = (hann(self.cell) * (-1) ** np.arange(self.cell)).astype(np.complex64)
         self._weights: np.ndarray = np.ones(self.cell, np.float32)
+        self._passband: np.ndarray | slice = slice(None)
+        self._filling: np.ndarray | None = None  # stands in for noise where a filter has removed it
         self._silence_seen = False
 
     def spectra(self, cells: np.ndarray) -> np.ndarray:
         return power(fft(cells * self._window))
 
     def levelled(self, spectra: np.ndarray) -> np.ndarray:
-        return spectra if self.simple else spectra * self._weights
+        if self.simple:
+            return spectra
+        weighted = spectra * self._weights
+        return weighted if self._filling is None else weighted + self._filling
 
     def channels(self, spectra: np.ndarray) -> np.ndarray:
         """The mean power of half-overlapping channels: (cells, channels)."""
@@ -44,7 +51,7 @@ class Background:
 
     def unlike_noise(self, cells: np.ndarray, levelled: np.ndarray, level: np.ndarray) -> np.ndarray:
         """Which cells, whose busiest channels have the power `level`, are narrow or steady in envelope."""
-        signal = level > PEAKED * _median_bin(levelled)
+        signal = level > PEAKED * _median_bin(levelled[:, self._passband])
         if len(doubtful := np.flatnonzero(~signal)):
             signal[doubtful] = kurtosis(cells[doubtful]) < CONSTANT_ENVELOPE
         return signal
@@ -55,7 +62,10 @@ class Background:
     def learn(self, background: np.ndarray) -> None:
         """Take the spectrum `background` as what is heard when nobody sends."""
         self.learnt, self.simple = True, bool(self.are_simple(background[None])[0])
-        typical = max(_median_bin(background[None])[0], background.max() * 1e-7, TINY)
+        passing = _passband(background)
+        self._passband = slice(None) if passing is None else np.flatnonzero(passing)
+        typical = max(_median_bin(background[None, self._passband])[0], background.max() * 1e-7, TINY)
+        self._filling = None if passing is None else np.float32(typical) * ~passing
         self._weights = typical / np.where(background > SPUR * typical, background, typical)
         self.floor = self.channels(self.levelled(background[None]))[0]
 
@@ -97,6 +107,16 @@ class Background:
 
 def _median_bin(spectra: np.ndarray) -> np.ndarray:
     return lower_median(spectra[:, :: max(spectra.shape[1] // 128, 1)])
+
+
+def _passband(background: np.ndarray) -> np.ndarray | None:
+    """The bins that hold noise, if the recording was filtered or upsampled so that many hold none."""
+    ranked = np.sort(background)
+    plateau, rest = ranked[-PASSBAND_BINS], ranked[len(ranked) // 4]
+    passing = background > plateau / 10
+    centred = passing[len(passing) // 2 - 2] and passing[len(passing) // 2 + 2]
+    is_filtered = len(background) > CHANNEL_BINS and plateau > rest * STOP_BAND[0 if centred else 1]
+    return passing if is_filtered else None
 
 
 def _quietest(spectra: np.ndarray) -> np.ndarray:
