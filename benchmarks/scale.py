@@ -43,7 +43,7 @@ def discovery(data, scratch):
     site = Site("wifi", seed=5)
     for count in (10_000, 100_000):
         path = scratch / f"{count}.db"
-        write_frames(scratch / "strangers.npz", site.frames(range(20, 40), count // 19))
+        write_frames(scratch / "strangers.npz", site.frames(range(20, 40), count // 16))
         with Registry(path) as registry:
             registry.enroll(site.frames(20, 100))
             emitprint("identify", path, scratch / "strangers.npz")

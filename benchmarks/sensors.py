@@ -134,6 +134,9 @@ def figures(data: Path) -> dict[str, float]:
         for name in ("tesla", "oregon")
     }
     splits["oregon warm to cool"] = warm_and_cool(data / "oregon")
+    # Two of these thermometers were seen over 6 C or more, and rose by 280 and 480 Hz for each degree colder.
+    enrolled, later = splits["oregon"]
+    splits["oregon 7 kHz higher"] = enrolled, later.with_columns(frequency=later.frequency + 7e3)
     found = {
         f"{name} {key}": value
         for name, split in splits.items()
