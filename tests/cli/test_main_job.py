@@ -1,5 +1,6 @@
 """The commands, on simulated recordings in folders as a user keeps them."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -158,6 +159,12 @@ def test_swapped_arguments_harm_no_recording(cli, site, captures):
     assert "comes first" in cli("identify", captures, site, status=1).stderr
     cli("detect", captures / "today", "--plot", file, status=2)
     assert file.read_bytes() == before
+
+
+def test_a_name_that_the_terminal_cannot_spell_is_escaped(cli, site):
+    command, narrow = [sys.executable, "-m", "emitprint", "devices", site], {"PYTHONIOENCODING": "cp437"}
+    cli("rename", site, "shed", "\u5c5e")
+    assert rb"\u5c5e" in subprocess.check_output(command, env=os.environ | narrow)
 
 
 def test_identify_needs_no_heavy_library(tmp_path, cli):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from importlib import import_module
+from io import TextIOWrapper
 
 import typer
 
@@ -24,4 +25,8 @@ def build(only: str | None = None) -> typer.Typer:
 
 
 def main() -> None:
+    if isinstance(
+        sys.stdout, TextIOWrapper
+    ):  # a name that the terminal cannot spell must not end the command
+        sys.stdout.reconfigure(errors="backslashreplace")
     build(next(iter(sys.argv[1:]), None))(prog_name="emitprint")
