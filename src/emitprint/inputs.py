@@ -96,7 +96,9 @@ class Inputs:
 
     def _read(self, source: Source, reading: Reading, advance: Advance) -> Iterator[Frames]:
         try:
-            annotations = _Annotations(source.annotations if isinstance(source, Recording) else ())
+            annotations = None
+            if self.device_from == "annotation" and isinstance(source, Recording):
+                annotations = _Annotations(source.annotations)
             for frames in _cut(source, reading, advance):
                 frames = self._label(frames, source, annotations)
                 if reading.labelled and not self.device_from and not is_set(frames.device).all():
@@ -106,12 +108,12 @@ class Inputs:
         except InputError as error:
             self._fail(error)
 
-    def _label(self, frames: Frames, source: Source, annotations: _Annotations) -> Frames:
+    def _label(self, frames: Frames, source: Source, annotations: _Annotations | None) -> Frames:
         if self.device is not None:
             device = np.full(len(frames), self.device, object)
         elif self.device_from == "claimed":
             device = frames.claimed
-        elif self.device_from == "annotation" and isinstance(source, Recording):
+        elif annotations:
             device = annotations.labels(frames)
         else:
             device = np.where(is_set(frames.device), frames.device, np.array(source.device, object))

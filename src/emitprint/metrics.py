@@ -6,6 +6,7 @@ that could not be measured, which ranks above every other.
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,6 +38,12 @@ class Sweep:
     unknown: np.ndarray
     known: np.ndarray
     correct: np.ndarray  # known, and named rightly
+
+
+def labels_among(devices: Sequence[str], names: Iterable[str | None]) -> np.ndarray:
+    """Each name's position in `devices`, or -1."""
+    label = {name: number for number, name in enumerate(devices)}
+    return np.array([STRANGER if name is None else label.get(name, STRANGER) for name in names], int)
 
 
 def open_set_metrics(

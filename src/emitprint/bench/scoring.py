@@ -20,7 +20,7 @@ CURVE_AT = np.linspace(0, 1, 101) ** 2
 
 
 def open_set(devices: Sequence[str], frames: Frames, scores: Scores) -> Figures:
-    return asdict(metrics.open_set_metrics(_labels(devices, frames), *scores))
+    return asdict(metrics.open_set_metrics(metrics.labels_among(devices, frames.device), *scores))
 
 
 def by_shift(devices: Sequence[str], enrolled: Frames, frames: Frames, scores: Scores) -> dict[str, Figures]:
@@ -38,7 +38,7 @@ def by_shift(devices: Sequence[str], enrolled: Frames, frames: Frames, scores: S
 
 
 def curves(devices: Sequence[str], frames: Frames, scores: Scores) -> dict[str, list[float]]:
-    sweep = metrics.sweep(_labels(devices, frames), scores.nearest, scores.score)
+    sweep = metrics.sweep(metrics.labels_among(devices, frames.device), scores.nearest, scores.score)
     if sweep is None:
         return {}
     heights = {"roc": sweep.known, "oscr": sweep.correct}
@@ -49,7 +49,10 @@ def curves(devices: Sequence[str], frames: Frames, scores: Scores) -> dict[str, 
 def discovery(devices: Sequence[str], test: Frames, held_out: Frames, found: Discovered) -> Figures:
     """Accuracies by the nearest device, and with `_accepted` counting a rejection as an error."""
     met = list(dict.fromkeys([*devices, *test.device]))
-    rejected, truth = _labels(met, test)[found.rejected], _labels(met, held_out)
+    rejected, truth = (
+        metrics.labels_among(met, test.device)[found.rejected],
+        metrics.labels_among(met, held_out.device),
+    )
     # A group of wrongly rejected enrolled frames is a surplus device, and matches nobody.
     strangers = rejected >= len(devices)
     matching = {label: label for label in range(len(devices))}
@@ -73,8 +76,3 @@ def discovery(devices: Sequence[str], test: Frames, held_out: Frames, found: Dis
         "urr_after": withheld.urr,
         "auroc_after": withheld.auroc,
     }
-
-
-def _labels(devices: Sequence[str], frames: Frames) -> np.ndarray:
-    label = {name: number for number, name in enumerate(devices)}
-    return np.array([label.get(name, metrics.STRANGER) for name in frames.device], int)

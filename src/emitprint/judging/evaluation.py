@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from emitprint.judging.verdicts import Verdicts
-from emitprint.metrics import STRANGER, Metrics, open_set_metrics
+from emitprint.metrics import Metrics, labels_among, open_set_metrics
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,6 @@ class Evaluation:
 
 def evaluate(verdicts: Verdicts, devices: Sequence[str]) -> Evaluation:
     """Score `verdicts` by each burst's own `device`. Names that are not among `devices` are the strangers."""
-    label = {name: number for number, name in enumerate(devices)}
-    truth = np.array([label.get(name, STRANGER) for name in verdicts.bursts.device], int)
-    nearest = np.array([label.get(name, -1) for name in verdicts.nearest], int)
+    truth, nearest = labels_among(devices, verdicts.bursts.device), labels_among(devices, verdicts.nearest)
     metrics = open_set_metrics(truth, nearest, verdicts.score, verdicts.accepted)
     return Evaluation(metrics, verdicts, list(devices), truth, nearest)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from emitprint.io.frames import Frames, is_set
 from emitprint.judging.addresses import Owners, find_alerts, sent_by_owner
 from emitprint.judging.screening import only, screen
 from emitprint.judging.verdicts import KNOWN, UNCONFIRMED, UNKNOWN, UNUSABLE, Verdicts, without_samples
+from emitprint.openset import grouped
 from emitprint.openset.scores import Scores
 from emitprint.recipes.recipe import Recipe
 
@@ -68,25 +69,22 @@ class Judge:
         )
 
     def _fused(self, frames: Frames, single: Scores, fuse: str) -> Scores:
-        keys: Iterable[Hashable]
         if fuse == "file":
-            members, keys = np.ones(len(frames), bool), zip(frames.source, frames.part, strict=True)
+            members, keys = np.ones(len(frames), bool), (frames.source, frames.part)
         elif fuse == "group":
-            members, keys = is_set(frames.group), zip(frames.source, frames.group, strict=True)
+            members, keys = is_set(frames.group), (frames.source, frames.group)
         else:
             # Packets that do not match an address's owner stay apart, so genuine ones cannot outvote them.
             genuine = sent_by_owner(
                 self.owners, frames.claimed, np.where(single.accepted, single.nearest, -1)
             )
-            members, keys = is_set(frames.claimed), zip(frames.claimed, genuine.tolist(), strict=True)
+            members, keys = is_set(frames.claimed), (frames.claimed, genuine)
         if not members.any():
             log.warning("%s: no burst has a %r to fuse by, so each is judged alone", frames.source[0], fuse)
         members &= single.nearest >= 0
         if not members.any():
             return single
-        numbers: dict[Hashable, int] = {}
-        kept = (key for key, member in zip(keys, members, strict=True) if member)
-        groups = np.array([numbers.setdefault(key, len(numbers)) for key in kept])
+        groups = grouped.numbered(*(key[members] for key in keys))
         nearest, score, accepted = (
             column[groups] for column in self.recipe.fuse(only(frames, members), groups)
         )

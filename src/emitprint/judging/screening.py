@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from emitprint.io.frames import NOT_FINITE, Frames, is_set
+from emitprint.signals.front_end import CUT_SHORT
 
 SHORTEST_FRAME = 4
 
@@ -19,7 +20,7 @@ def screen(frames: Frames) -> tuple[Frames, np.ndarray]:
     usable = finite & (energy > 0) & long_enough & ~condemned
     if usable.all():
         return frames, usable
-    found = np.where(finite, np.where(long_enough, "silent", "cut short"), NOT_FINITE)
+    found = np.where(finite, np.where(long_enough, "silent", CUT_SHORT), NOT_FINITE)
     return frames.with_columns(reason=np.where(usable | condemned, frames.reason, found)), usable
 
 

@@ -62,8 +62,7 @@ class Draft:
     @cached_property
     def recipe(self) -> Recipe:
         """The fitted recipe. One that is not stored, or is stored in an older form, is fitted again."""
-        if not self.roster.devices:
-            raise InputError(self._database.path, "no device is enrolled yet; run enroll first")
+        self.require_devices()
         recipe_type, _ = find_recipe(self.roster.recipe)
         content = self._blob(self.base.fit)
         if content and self.base.fit_version == recipe_type.state_version:
@@ -80,6 +79,13 @@ class Draft:
         """Enrolled frames by device key, before this change."""
         with self.reading() as connection:
             return Counter(frame_store.count_by_device(connection, Role.ENROLLED))
+
+    def require_devices(self) -> None:
+        if not self.roster.devices:
+            cause = (
+                "no device is enrolled yet" if self._database.path.exists() else "there is no such registry"
+            )
+            raise InputError(self._database.path, f"{cause}; run enroll first")
 
     def burst_counts(self) -> Counter[int]:
         """Enrolled frames by device key, with this change."""

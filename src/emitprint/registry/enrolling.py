@@ -12,6 +12,7 @@ from emitprint.encoders.model import Model
 from emitprint.errors import EmitprintError, UsageError
 from emitprint.io.frames import Frames, is_set
 from emitprint.judging.screening import only, screen
+from emitprint.metrics import labels_among
 from emitprint.openset.scores import Scores
 from emitprint.recipes import find_recipe
 from emitprint.recipes.fitting import prepare
@@ -20,7 +21,7 @@ from emitprint.recipes.sharing import training_spec
 from emitprint.registry import frame_store
 from emitprint.registry.draft import Draft
 from emitprint.registry.frame_store import Held
-from emitprint.registry.roster import Device, tidy_name
+from emitprint.registry.roster import Device, Roster, tidy_name
 from emitprint.specs import spec_name
 
 CROWD_FRAMES = 100_000
@@ -34,6 +35,12 @@ class Method:
     recipe: str | None = None
     model: Model | None = None
     frr: float | None = None
+
+    def over(self, roster: Roster) -> tuple[str, float]:
+        """The recipe and budget that follow from this choice. Raises UsageError if either is wrong."""
+        recipe, frr = self.recipe or roster.recipe, roster.frr if self.frr is None else self.frr
+        prepare(recipe, frr, DEFAULT_SEED, None)
+        return recipe, frr
 
 
 @dataclass(frozen=True)
@@ -69,9 +76,7 @@ class Calibration:
 def choose(draft: Draft, method: Method) -> bool:
     """Apply `method` to the draft, and say whether that changed anything."""
     before, model = draft.roster, draft.model
-    recipe = method.recipe or before.recipe
-    frr = before.frr if method.frr is None else method.frr
-    prepare(recipe, frr, DEFAULT_SEED, None)
+    recipe, frr = method.over(before)
     # A model of the user's own may have been trained with other options, so only the recipe's name counts.
     trained_as = [spec if before.own_model else spec_name(spec) for spec in (recipe, before.recipe)]
     outdated = training_spec(trained_as[0]) != training_spec(trained_as[1])
@@ -112,6 +117,7 @@ def enroll(draft: Draft, frames: Frames, method: Method, fewest_bursts: int = 1)
 
 
 def refit(draft: Draft, method: Method) -> FitReport:
+    draft.require_devices()
     choose(draft, method)
     draft.fit()
     draft.save(f"refit with {draft.roster.recipe} at a false-rejection budget of {draft.roster.frr:g}")
@@ -133,10 +139,9 @@ def calibrate(draft: Draft, frames: Frames, receiver: str) -> Calibration:
             f"calibration needs {MIN_GROUP} usable bursts that are not enrolled, not {len(sample)}"
         )
     before = recipe.score(sample.frames)
-    label_of = {name: label for label, name in enumerate(draft.roster.names)}
-    labels = np.array([label_of.get(name and tidy_name(name), -1) for name in sample.frames.device])
+    labels = labels_among(draft.roster.names, (name and tidy_name(name) for name in sample.frames.device))
     if (labels < 0).all():
-        labels = _guessed(recipe, sample.frames, before, len(label_of))
+        labels = _guessed(recipe, sample.frames, before, len(draft.roster.devices))
     used = labels >= 0
     if not used.any():
         raise EmitprintError("no burst of an enrolled device could be measured")

@@ -10,8 +10,8 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from emitprint.errors import EmitprintError, InputError
-from emitprint.inputs import AnyPath, Inputs, Reading
+from emitprint.errors import EmitprintError
+from emitprint.inputs import AnyPath, Inputs
 from emitprint.io.frames import Frames, is_set
 from emitprint.judging.evaluation import Evaluation, evaluate
 from emitprint.judging.judge import Judge, check_fusion
@@ -31,7 +31,7 @@ from emitprint.registry.database import Database
 from emitprint.registry.draft import Draft, OutdatedError
 from emitprint.registry.enrolling import FitReport, Method
 from emitprint.registry.history import Change
-from emitprint.registry.intake import batches_for, check_enrollable, gather, reading_for
+from emitprint.registry.intake import batches_for, check_enrollable, gather
 from emitprint.registry.roster import Roster, tidy_name
 from emitprint.registry.sightings import Activity, Judged, Sighting
 
@@ -65,10 +65,6 @@ class Registry:
         """The present settings and devices."""
         return Draft(self._database).roster
 
-    def reading(self, signal: str | None = None) -> Reading:
-        """The signal and tuning that input is brought to."""
-        return reading_for(self.judge()[0], signal)
-
     def enroll(
         self,
         inputs: Inputs | Frames,
@@ -83,7 +79,7 @@ class Registry:
         by_address = isinstance(inputs, Inputs) and inputs.device_from == "claimed"
 
         def change(draft: Draft) -> FitReport:
-            enrolling.choose(Draft(self._database), method)  # a wrong option should not wait for the reading
+            method.over(draft.roster)  # a wrong option should not wait for the reading
             check_enrollable(inputs, draft.roster, signal)
             reading, frames = gather(inputs, draft.roster, signal, labelled=True)
             equalised = draft.roster.equalised if draft.roster.working else frames.equalised
@@ -144,8 +140,8 @@ class Registry:
         self, *, recipe: str | None = None, model: ModelOrPath | None = None, frr: float | None = None
     ) -> FitReport:
         """Fit again from the stored frames."""
-        self._require_devices()
-        return self._on_present(lambda draft: enrolling.refit(draft, Method(recipe, as_model(model), frr)))
+        method = Method(recipe, as_model(model), frr)
+        return self._on_present(lambda draft: enrolling.refit(draft, method))
 
     def calibrate(self, inputs: Inputs | Frames, receiver: str) -> enrolling.Calibration:
         """Learn a receiver's offset from bursts of enrolled devices, to correct bursts that name it."""
@@ -208,7 +204,7 @@ class Registry:
 
     def receivers(self) -> set[str]:
         """The receivers that devices were enrolled or calibrated on."""
-        self._require_devices()
+        Draft(self._database).require_devices()
         with self._database.reading() as connection:
             return frame_store.receivers(connection)
 
@@ -255,7 +251,6 @@ class Registry:
             roster, confirmed = draft.roster, [device.confirmed for device in draft.roster.devices]
             return draft.base.id, roster, Judge(draft.recipe, roster.names, confirmed, roster.owners)
 
-        self._require_devices()
         self._cached = cached = self._on_present(load)
         return cached[1:]
 
@@ -276,11 +271,6 @@ class Registry:
 
     def _joined(self, parts: Sequence[Verdicts]) -> Verdicts:
         return Verdicts.join(parts or [self._identify(Frames.of_rows([], 0), None, False, False)])
-
-    def _require_devices(self) -> None:
-        if not self.roster.devices:
-            cause = "no device is enrolled yet" if self.path.exists() else "there is no such registry"
-            raise InputError(self.path, f"{cause}; run enroll first")
 
     def _on_present(self, work: Callable[[Draft], ResultT]) -> ResultT:
         while True:
