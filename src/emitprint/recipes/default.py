@@ -14,7 +14,7 @@ from emitprint.encoders.waveform.stretch import Stretch, common_stretch, evenly
 from emitprint.io.frames import Frames
 from emitprint.openset.scores import Scores
 from emitprint.recipes.physical import PhysicalRecipe
-from emitprint.recipes.recipe import Deviation, Enrolment, Findings, Recipe, Settings
+from emitprint.recipes.recipe import Deviation, Enrolment, Findings, Needs, Recipe, Settings
 from emitprint.recipes.waveform import WaveformRecipe
 from emitprint.recipes.waveform_fitting import DefaultOptions
 
@@ -30,6 +30,7 @@ class DefaultRecipe(Recipe):
     """Exactly one of the halves is set."""
 
     Options = DefaultOptions
+    needs = Needs(old_frames=False)
     state_version = WaveformRecipe.state_version + PhysicalRecipe.state_version
 
     waveform: WaveformRecipe | None = None
@@ -45,10 +46,6 @@ class DefaultRecipe(Recipe):
 
     def extended(self, enrolment: Enrolment, settings: Settings, first_new: int) -> Self:
         return self._with(self._half.extended(enrolment, settings, first_new))
-
-    def with_devices(self, added: Enrolment) -> Self | None:
-        grown = self._half.with_devices(added)
-        return None if grown is None else self._with(grown)
 
     def embed(self, frames: Frames) -> np.ndarray:
         return self._half.embed(frames)

@@ -60,13 +60,10 @@ class PhysicalRecipe(Recipe):
         return float(self.thresholds[0])
 
     def extended(self, enrolment: Enrolment, settings: Settings, first_new: int) -> Self:
-        if len(enrolment.frames) <= _REFIT_UP_TO:
+        new = enrolment.labels >= first_new
+        if len(new) <= _REFIT_UP_TO and not new.all():
             return self.fit(enrolment, settings)._with_receivers(self.receivers)
-        rows = np.flatnonzero(enrolment.labels >= first_new)
-        return self.with_devices(Enrolment(enrolment.frames[rows], enrolment.labels[rows]))
-
-    def with_devices(self, added: Enrolment) -> Self:
-        frames, labels = added.frames, added.labels
+        frames, labels = enrolment.frames[new], enrolment.labels[new]
         bursts, occasions = measure(frames, self.tuning), occasions_of(frames)
         states = find_states(bursts, labels, occasions)
         kept = states >= 0

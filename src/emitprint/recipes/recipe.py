@@ -26,6 +26,7 @@ class Needs:
     model: bool = False  # a trained encoder; without one, `Recipe.train` is called first
     retraining: bool = False  # training again whenever the set of devices changes
     unlabelled: bool = False  # unlabelled frames to train on
+    old_frames: bool = True  # the frames of the devices that it has, when it is `extended` by others
 
 
 @dataclass(frozen=True)
@@ -92,15 +93,12 @@ class Recipe(ABC):
     def fit(cls, enrolment: Enrolment, settings: Settings) -> Self: ...
 
     def extended(self, enrolment: Enrolment, settings: Settings, first_new: int) -> Self:
-        """Add the discovered devices labelled `first_new` and up; `enrolment` holds old and new frames."""
-        return self.fit(enrolment, settings)
+        """Add the devices labelled `first_new` and up.
 
-    def with_devices(self, added: Enrolment) -> Self | None:
-        """Add devices from their own frames alone, whose labels follow the present ones; None if it cannot.
-
-        A very large registry tries this before it reads all its frames to fit again.
+        `enrolment` holds old and new frames. Unless the recipe `needs.old_frames`, a very large registry
+        passes the new ones alone.
         """
-        return None
+        return self.fit(enrolment, settings)
 
     @abstractmethod
     def embed(self, frames: Frames) -> np.ndarray:

@@ -32,6 +32,7 @@ _FEWEST_PLACED = 20  # for each of them
 @dataclass(frozen=True)
 class WaveformRecipe(Recipe):
     Options = DefaultOptions
+    state_version = 2
 
     meter: Meter
     judge: Judge
@@ -51,13 +52,10 @@ class WaveformRecipe(Recipe):
 
     def extended(self, enrolment: Enrolment, settings: Settings, first_new: int) -> Self:
         """Calibrations are kept, and so the coordinates that they are in."""
-        if self.receivers:
+        if self.receivers or enrolment.labels.min() == first_new:
             return self._with_all_devices(enrolment, np.arange(first_new))
         first, aligner = self.meter.first, self.meter.aligner
         return self.fit(enrolment, settings, Stretch(first, first + aligner.start, first + aligner.stop))
-
-    def with_devices(self, added: Enrolment) -> Self:
-        return self._with_all_devices(added, np.arange(added.labels.min()))
 
     def embed(self, frames: Frames) -> np.ndarray:
         """In units of a usual frame's scatter."""
@@ -96,7 +94,8 @@ class WaveformRecipe(Recipe):
         scores = np.concatenate([self.judge.judge(evidence.at(batch))[1] for batch in batches])
 
         def rest(chosen: np.ndarray) -> np.ndarray:
-            return self.judge.subspaces[0].split(self.meter.measure(unknown, chosen).vectors[0])[1]
+            subspace = self.judge.subspaces[0]
+            return subspace.split(self.meter.measure(unknown, chosen).vectors[0] - subspace.mean)[1]
 
         axes = unforeseen_axes(rest(rows[:: len(rows) // _SURVEYED + 1]))
         if axes.size:

@@ -145,10 +145,10 @@ class Draft:
 
     def append(self, added: Held) -> bool:
         """Add the roster's last devices without reading the others' frames, if the recipe can."""
-        labels = self.labels(added)
-        extended = self.recipe.with_devices(Enrolment(added.frames, labels))
-        if extended is None:
+        if self.recipe.needs.old_frames:
             return False
+        labels = self.labels(added)
+        extended = self.recipe.extended(Enrolment(added.frames, labels), self.settings(), int(labels.min()))
         self.recipe, self._appended = extended, added
         owners = find_owners(added.frames.claimed, labels, [False] * len(self.roster.devices))
         self.roster = replace(self.roster, owners=owners | self.roster.owners)
