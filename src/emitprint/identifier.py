@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
 from emitprint.errors import UsageError
-from emitprint.inputs import Reading, conform
+from emitprint.inputs import Reading, conform, tuning_of
 from emitprint.io.frames import Frames
 from emitprint.judging.addresses import find_owners
 from emitprint.judging.judge import Judge
@@ -20,7 +20,6 @@ from emitprint.openset.scores import Scores
 from emitprint.recipes import DEFAULT_RECIPE
 from emitprint.recipes.fitting import ModelOrPath, as_model, prepare, with_model
 from emitprint.recipes.recipe import DEFAULT_FRR, DEFAULT_SEED, Enrolment
-from emitprint.signals.front_end import Tuning
 
 
 class Identifier(ClassifierMixin, BaseEstimator):
@@ -77,11 +76,8 @@ class Identifier(ClassifierMixin, BaseEstimator):
             raise UsageError("there is no usable frame to enrol")
         self.classes_, labels = np.unique(devices[usable], return_inverse=True)
         self._answers = self._with_unknown(self.classes_)
-        frequency = frames.frequency[usable][0]
-        self._reading = Reading(
-            frames.signal, Tuning(frames.sample_rate, None if np.isnan(frequency) else frequency)
-        )
-        enrolment = Enrolment(only(frames, usable), labels)
+        self._reading = Reading(frames.signal, tuning_of(frames))
+        enrolment = Enrolment(conform(only(frames, usable), self._reading), labels)
         if unlabelled is not None:
             enrolment = replace(enrolment, unlabelled=only(*screen(self._frames(unlabelled))))
         self.recipe_ = recipe_type.fit(enrolment, with_model(recipe_type, enrolment, settings))

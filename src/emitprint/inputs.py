@@ -50,6 +50,7 @@ class Inputs:
     device: str | None = None
     device_from: str | None = None
     receiver: str | None = None
+    _causes: dict[str, set[str]] = field(default_factory=dict, init=False, repr=False)  # by failed file
 
     def stated_signal(self) -> str | None:
         """The signal that the files name, else the default one if there are recordings."""
@@ -64,7 +65,7 @@ class Inputs:
             try:
                 tunings.append(_own_tuning(source, signal))
             except InputError as error:
-                self._fail(error)
+                self.fail(error)
         return min(tunings, key=lambda tuning: (tuning.sample_rate, tuning.frequency is None), default=None)
 
     def frames(self, signal: str | None = None) -> Frames:
@@ -77,7 +78,7 @@ class Inputs:
         parts: list[Frames] = []
         for source, batches in self.by_source(reading):
             read = list(batches)
-            if not any(failure.source == source.source for failure in self.failures):
+            if source.source not in self._causes:
                 parts += read
         rate = reading.working.sample_rate if reading.working else 0
         return Frames.join(parts or [Frames.of_rows([], rate)])
@@ -94,6 +95,17 @@ class Inputs:
             for source in self.sources:
                 yield source, self._read(source, reading, advance)
 
+    def fail(self, error: InputError) -> None:
+        """Note a failure once, however often its file is read."""
+        causes = self._causes.setdefault(error.source, set())
+        if error.cause not in causes:
+            causes.add(error.cause)
+            self.failures.append(error)
+            self._tell(error)
+
+    def _tell(self, error: InputError) -> None:
+        log.error("%s", error)
+
     def _read(self, source: Source, reading: Reading, advance: Advance) -> Iterator[Frames]:
         try:
             annotations = None
@@ -106,7 +118,7 @@ class Inputs:
                     raise InputError(source.source, f"nothing says which device sent this; {advice}")
                 yield frames
         except InputError as error:
-            self._fail(error)
+            self.fail(error)
 
     def _label(self, frames: Frames, source: Source, annotations: _Annotations | None) -> Frames:
         if self.device is not None:
@@ -118,11 +130,6 @@ class Inputs:
         else:
             device = np.where(is_set(frames.device), frames.device, np.array(source.device, object))
         return frames.with_columns(device=device, receiver=self.receiver or frames.receiver)
-
-    def _fail(self, error: InputError) -> None:
-        if error.args not in [failure.args for failure in self.failures]:
-            self.failures.append(error)
-            log.error("%s", error)
 
 
 def load(
@@ -155,7 +162,7 @@ def load(
                 inputs.sources.append(opened)
     raised = errors.pop() if errors and not inputs.sources else None
     for error in errors:
-        inputs._fail(error)
+        inputs.fail(error)
     if raised:
         raise raised
     return inputs
@@ -171,6 +178,12 @@ def conform(frames: Frames, reading: Reading) -> Frames:
         raise UsageError("these frames are {}, but the enrolled ones are {}".format(*kinds))
     converted = convert(frames, reading.working) if reading.working else frames
     return converted if converted.signal == wanted else replace(converted, signal=wanted)
+
+
+def tuning_of(frames: Frames) -> Tuning:
+    """The tuning that a first enrolment of `frames` works at: that of the first row that states one."""
+    stated = frames.frequency[np.isfinite(frames.frequency)]
+    return Tuning(frames.sample_rate, float(stated[0]) if len(stated) else None)
 
 
 def _open(path: Path, overrides: Overrides) -> Iterator[Source | InputError]:

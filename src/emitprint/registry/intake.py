@@ -8,11 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from emitprint.errors import UsageError
-from emitprint.inputs import Inputs, Reading, conform
+from emitprint.inputs import Inputs, Reading, conform, tuning_of
 from emitprint.io.frames import Frames
 from emitprint.registry.roster import Roster
 from emitprint.signals import find_front_end
-from emitprint.signals.front_end import Tuning
 from emitprint.specs import spec_name, with_options
 
 # Large enough that a transaction and a recipe's set-up are shared by many bursts.
@@ -52,9 +51,7 @@ def gather(
     reading = replace(reading_for(roster, signal), labelled=labelled)
     if isinstance(inputs, Frames):
         if not reading.working:
-            tuned = inputs.frequency[np.isfinite(inputs.frequency)]
-            working = Tuning(inputs.sample_rate, float(tuned[0]) if len(tuned) else None)
-            reading = replace(reading, signal=reading.signal or inputs.signal, working=working)
+            reading = replace(reading, signal=reading.signal or inputs.signal, working=tuning_of(inputs))
         return reading, conform(inputs, reading)
     if not reading.working:
         signal = reading.signal or inputs.stated_signal()
