@@ -131,6 +131,29 @@ def test_level_padding_and_a_missing_lead_in_do_not_matter(sensor):
     assert np.nanmax(np.abs(bursts.values[2] - bursts.values[0]) / bursts.errors[0]) < 1.5
 
 
+def test_a_row_is_measured_alike_alone_and_among_any_others():
+    rng = np.random.default_rng(0)
+    sensors = [
+        Sensor(),
+        Sensor(stretch=9e-6),
+        Sensor(chip_rate=2500, code="nrz"),
+        TYRE,
+        Sensor(0, "nrz", 4800, 9e3),
+    ]
+    conditions = [{}, {"snr_db": 7}, {"gain": 8}]
+    rows = [unit.samples(rng, **heard) for unit in sensors for heard in conditions for _ in range(6)]
+    rows += [noise(rng, length) for length in (0, 31, 40, 1500, 7400)] + [0 * rows[0], np.nan * rows[0]]
+    frames = Frames.of_rows([rows[row] for row in rng.permutation(len(rows))], RATE)
+    littered = np.where(np.arange(frames.width) < frames.length[:, None], frames.iq, np.complex64(3))
+    together = measure(replace(frames, iq=littered), TUNING)
+    assert set(together.modulation) == set(Modulation)
+    for row, samples in enumerate(frames.rows()):
+        alone = measure(Frames.of([samples], RATE), TUNING)
+        assert alone.modulation[0] == together.modulation[row]
+        np.testing.assert_allclose(alone.errors[0], together.errors[row], rtol=1e-3)
+        assert not (np.abs(alone.values[0] - together.values[row]) > 1e-3 * alone.errors[0]).any()
+
+
 @pytest.mark.parametrize("phases", [2, 4])
 def test_phase_keying_gives_its_carrier_and_symbol_rate(phases):
     rng = np.random.default_rng(0)
@@ -161,7 +184,7 @@ def test_intervals_off_the_clock_do_not_bias_the_period():
     rng = np.random.default_rng(0)
     for share in (0.3, 0.7):
         starts = np.where(rng.random(60) < share, 610.35, 1129.15).cumsum() + rng.normal(0, 0.4, 60)
-        assert keying_period(starts).value == pytest.approx(610.35, abs=0.25)
+        assert keying_period(starts[None]).value.item() == pytest.approx(610.35, abs=0.25)
 
 
 @given(st.integers(0, 2**32), st.integers(1, 1500), st.integers(1, 60), st.floats(0, 1), st.booleans())

@@ -10,7 +10,7 @@ from sklearn.naive_bayes import CategoricalNB, GaussianNB
 
 from emitprint.audit.checks import Check, cross_validate
 from emitprint.audit.sample import UNPLACED, Sample
-from emitprint.encoders.physical import keying
+from emitprint.encoders.physical.table import keying_edges
 from emitprint.encoders.waveform.stretch import common_stretch
 from emitprint.io.frames import is_set
 from emitprint.signals import DEFAULT_SIGNAL
@@ -67,7 +67,7 @@ def _payload(sample: Sample, folds: np.ndarray) -> Check:
         stretch = common_stretch(frames, sample.labels)
         if stretch and stretch.first == 0 and stretch.stop >= 0.9 * np.median(frames.length):
             return Check("payload", finding="is not in the frames: all carry the same symbols")
-    patterns = np.array([_keying_pattern(row) for row in frames.rows()])
+    patterns = np.array([_keying_pattern(edges) for edges in keying_edges(frames)])
     if patterns.any(axis=1).mean() > 0.5:
         model = CategoricalNB(alpha=0.01, fit_prior=False, min_categories=_RUN_CLASSES)
         return _graded("payload", model, patterns, sample, folds)
@@ -76,13 +76,9 @@ def _payload(sample: Sample, folds: np.ndarray) -> Check:
     return Check("payload", finding="differs among the frames, and cannot be read")
 
 
-def _keying_pattern(samples: np.ndarray) -> np.ndarray:
+def _keying_pattern(edges: np.ndarray) -> np.ndarray:
     """The lengths of the pulses and gaps, or of the tones, so coarsely that only the bits show."""
-    clean = keying.denoised(samples / np.abs(samples).max())
-    runs = keying.pulses(np.abs(clean))
-    if len(runs.starts) and (tones := keying.tones(clean, runs)):
-        runs = tones.upper
-    lengths = np.maximum(np.diff(np.sort(np.concatenate([runs.starts, runs.ends]))), 1e-3)[:_RUNS_COMPARED]
+    lengths = np.maximum(np.diff(edges), 1e-3)[:_RUNS_COMPARED]
     pattern = np.zeros(_RUNS_COMPARED, int)
     if len(lengths) >= _FEWEST_RUNS:
         half_octaves = np.rint(2 * np.log2(lengths / np.quantile(lengths, 0.15)))

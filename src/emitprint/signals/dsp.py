@@ -22,6 +22,10 @@ def unit_power(iq: np.ndarray) -> np.ndarray:
 
 def fft(samples: np.ndarray, size: int | None = None) -> np.ndarray:
     """The unitary transform along the last axis. (NumPy's unscaled one works in double precision.)"""
+    if size and size > samples.shape[-1]:  # NumPy transforms rows side by side only if it need not pad them
+        padded = np.zeros((*samples.shape[:-1], size), np.result_type(samples, np.complex64))
+        padded[..., : samples.shape[-1]] = samples
+        return np.fft.fft(padded, norm="ortho", out=padded)
     return np.fft.fft(samples, size, norm="ortho")
 
 

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from emitprint.encoders.physical import keying
+from emitprint.encoders.physical.bursts import batches_of
 from emitprint.encoders.physical.features import CARRIER, COLUMN, FEATURES, KEYING_RATE, Modulation
-from emitprint.encoders.physical.measuring import measure_burst
+from emitprint.encoders.physical.measuring import measure_bursts
+from emitprint.encoders.physical.tones import tones
 from emitprint.io.frames import Frames
 
 ASSUMED_TUNING = 433.92e6  # where none is known, only to turn parts per million into hertz
@@ -45,16 +48,30 @@ def measure(frames: Frames, tuning: float | None) -> Measurements:
     modulation = np.zeros(len(frames), np.int64)
     table = np.full((len(frames), len(FEATURES), 2), np.nan)
     with np.errstate(all="ignore"):
-        for row, samples in enumerate(frames.rows()):
-            modulation[row], found = measure_burst(samples, frames.sample_rate)
-            for name, estimate in found.items():
-                table[row, COLUMN[name]] = estimate
-    table[~np.isfinite(table).all(axis=2)] = np.nan
-    modulation[np.isnan(table[:, CARRIER, 0])] = Modulation.NONE
-    table[modulation == Modulation.NONE] = np.nan
+        for batch, bursts in batches_of(frames):
+            for lot in measure_bursts(bursts, frames.sample_rate):
+                rows, columns = batch[lot.rows], [COLUMN[name] for name in lot.found]
+                modulation[rows] = lot.modulation
+                table[rows[:, None], columns] = np.array(list(lot.found.values()))[..., 0].transpose(2, 0, 1)
+    measured = np.isfinite(table).all(axis=2)
+    modulation[~measured[:, CARRIER]] = Modulation.NONE
+    table[~(measured & measured[:, [CARRIER]])] = np.nan
     values, errors = table[..., 0].copy(), np.abs(table[..., 1])
     values[:, CARRIER] += ASSUMED_TUNING if tuning is None else np.nan_to_num(frames.frequency, nan=tuning)
     return Measurements(modulation, values, errors)
+
+
+@np.errstate(all="ignore")
+def keying_edges(frames: Frames) -> list[np.ndarray]:
+    """The samples at which each burst changes tone or, failing that, is keyed on or off."""
+    edges = [np.empty(0)] * len(frames)
+    for batch, bursts in batches_of(frames):
+        clean = keying.denoised(bursts)
+        on = keying.pulses(clean)
+        for rows, runs in [(batch, on), *((batch[rows], found.upper) for rows, found in tones(clean, on))]:
+            for row, times in zip(rows, np.sort(np.hstack(runs)), strict=True):
+                edges[row] = times[np.isfinite(times)]
+    return edges
 
 
 def feature_table(frames: Frames) -> dict[str, np.ndarray]:
