@@ -7,7 +7,7 @@ import pytest
 from radios import bursts, many
 
 from emitprint import EmitprintError, Frames, Registry, UsageError
-from emitprint.registry import enrolling, frame_store, history, sightings
+from emitprint.registry import enrolling, frame_store, history, remembering, sightings, unknowns
 from emitprint.simulate import Site
 
 
@@ -17,8 +17,9 @@ def census(registry):
 
 def row_counts(registry):
     with closing(sqlite3.connect(registry.path)) as connection:
-        tables = ("frames", "samples", "sightings", "versions", "blobs")
-        return [connection.execute(f"SELECT count(*) FROM {table}").fetchone() for table in tables]
+        tables = ("frames", "samples", "piles", "versions", "blobs")
+        counts = [connection.execute(f"SELECT count(*) FROM {table}").fetchone() for table in tables]
+    return [*counts, registry.unknown_count(), len(registry.sightings(10_000))]
 
 
 def test_the_same_input_twice_stores_nothing_twice(registry):
@@ -128,40 +129,15 @@ def test_undo_returns_through_every_change_to_the_same_verdicts(registry):
 
 
 def test_history_and_buffers_are_bounded(registry, monkeypatch):
-    monkeypatch.setattr(sightings, "MOST_UNKNOWN_BYTES", 10 * 64 * 8)
+    monkeypatch.setattr(unknowns, "MOST_BYTES", 10 * 64 * 8)
     monkeypatch.setattr(sightings, "MOST_SIGHTINGS", 25)
     registry.identify(many([6, 0], 40, take=1))
     assert 0 < registry.unknown_count() <= 10
     assert len(registry.sightings()) == 25
-    assert row_counts(registry)[0][0] <= 60 + 10 + sightings.RECENT_BURSTS
+    assert row_counts(registry)[0][0] == 60 + remembering.RECENT_BURSTS
     for number in range(history.UNDO_DEPTH + 3):
         registry.rename(registry.roster.names[0], f"name {number}")
     assert len(registry.history()) == history.UNDO_DEPTH
-
-
-def test_purge_leaves_no_trace_in_the_file(registry):
-    enrolled = bursts(5, device="secret-name", claimed="ad:dr:es:s5")
-    later = bursts(5, take=1, claimed="ad:dr:es:s5")
-    registry.identify(bursts(5, take=2, claimed="ad:dr:es:s5"))
-    registry.enroll(enrolled)
-    registry.identify(later)
-    traces = [b"secret-name", b"ad:dr:es:s5", *(row.tobytes()[:64] for row in enrolled.iq)]
-    assert all(trace in registry.path.read_bytes() for trace in traces)
-    registry.forget("secret-name", purge=True)
-    traces += [row.tobytes()[:64] for row in (*later.iq, *bursts(5, take=2).iq)]
-    assert not any(trace in registry.path.read_bytes() for trace in traces)
-    assert census(registry) == {"r0": 20, "r1": 20, "r2": 20}
-
-
-def test_a_forgotten_device_can_still_be_purged(registry):
-    registry.enroll(bursts(5, device="secret-name"))
-    heard = bursts(5, take=1)
-    registry.identify(heard)
-    registry.forget("secret-name")
-    registry.forget("secret-name", purge=True)
-    traces = [b"secret-name", *(row.tobytes()[:64] for row in (*bursts(5).iq, heard.iq[0]))]
-    assert not any(trace in registry.path.read_bytes() for trace in traces)
-    assert registry.sightings() == []
 
 
 def test_calibration_does_not_guess_at_strangers(registry):

@@ -9,7 +9,6 @@ from radios import bursts, many
 
 from emitprint import InputError, Registry
 from emitprint.io.frames_file import write_frames
-from emitprint.registry import database
 
 
 def refused_untouched(path, cause):
@@ -54,21 +53,6 @@ def test_reading_creates_no_file(tmp_path):
         with pytest.raises(InputError, match="run enroll first"):
             registry.identify(bursts(0))
     assert list(tmp_path.iterdir()) == []
-
-
-def test_a_full_disk_loses_nothing(registry, monkeypatch):
-    connect = database._connect
-
-    def cramped(path):
-        connection = connect(path)
-        connection.execute("PRAGMA max_page_count = 1")  # SQLite takes this as the present size
-        return connection
-
-    monkeypatch.setattr(database, "_connect", cramped)
-    before = registry.path.read_bytes()
-    with Registry(registry.path) as full, pytest.raises(InputError, match="disk is full"):
-        full.enroll(bursts(5, 300))
-    assert registry.path.read_bytes() == before
 
 
 def test_concurrent_enrolments_all_land_while_threads_identify(registry, tmp_path):

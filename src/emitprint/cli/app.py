@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import functools
 from collections.abc import Callable
 from typing import Annotated, ParamSpec
@@ -49,9 +50,12 @@ def command(run: Callable[Parameters, None]) -> Callable[Parameters, None]:
 
 
 def _explained(error: Exception) -> str:
-    return (
-        f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
-    )
+    if not isinstance(error, OSError):
+        return str(error)
+    if error.filename:
+        return f"{error.filename}: {error.strerror}"
+    is_full = error.errno in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
+    return f"the output cannot be written: {error.strerror}" if is_full else str(error)
 
 
 def _show_version(asked: bool) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cache, partial
 
 import numpy as np
 
@@ -23,7 +22,7 @@ class NewDevice:
 
 
 def discover(draft: Draft, dry_run: bool) -> list[NewDevice]:
-    recipe, waiting = draft.recipe, draft.stored(Role.UNKNOWN)
+    recipe, waiting = draft.recipe, draft.unknown
     if len(waiting) < MIN_GROUP:
         return []
     # Some may have become known since they were kept.
@@ -35,12 +34,14 @@ def discover(draft: Draft, dry_run: bool) -> list[NewDevice]:
     groups = recipe.cluster(waiting.frames, draft.enrolment(), draft.settings())
     numbers, sizes = np.unique(groups[groups >= 0], return_counts=True)
     members = [np.flatnonzero(groups == number) for number in numbers[sizes >= MIN_GROUP]]
-    logged = cache(partial(_logged_scores, draft))
-    members = [
-        rows
-        for rows in members
-        if not is_fringe(score[rows], *logged(int(np.bincount(nearest[rows]).argmax())), draft.roster.frr)
-    ]
+    with draft.reading(piles=True) as connection:
+        logged, logged_near, accepted = sightings.scores(connection)
+
+    def is_own_fringe(rows: np.ndarray) -> bool:
+        near = logged_near == draft.roster.devices[np.bincount(nearest[rows]).argmax()].key
+        return is_fringe(score[rows], logged[near & accepted], logged[near & ~accepted], draft.roster.frr)
+
+    members = [rows for rows in members if not is_own_fringe(rows)]
     members.sort(key=lambda rows: rows[0])
     names = draft.roster.numbered_names("new", draft.roster.discoveries + 1, len(members))
     found = [
@@ -55,12 +56,7 @@ def discover(draft: Draft, dry_run: bool) -> list[NewDevice]:
             discoveries=draft.roster.discoveries + len(devices),
         )
         keys = np.repeat([device.key for device in devices], [len(rows) for rows in members])
-        draft.enrolled = draft.enrolled + replace(waiting[np.concatenate(members)], keys=keys)
+        draft.move(replace(waiting[np.concatenate(members)], keys=keys), Role.ENROLLED)
         draft.fit(extending=recipe)
         draft.save(f"discover {', '.join(names)}")
     return found
-
-
-def _logged_scores(draft: Draft, label: int) -> tuple[np.ndarray, np.ndarray]:
-    with draft.reading() as connection:
-        return sightings.scores_near(connection, draft.roster.devices[label])

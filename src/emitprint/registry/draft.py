@@ -19,13 +19,11 @@ from emitprint.judging.addresses import find_owners
 from emitprint.recipes import find_recipe
 from emitprint.recipes.fitting import prepare, with_model
 from emitprint.recipes.recipe import DEFAULT_SEED, Enrolment, Recipe, Settings
-from emitprint.registry import frame_store, history
+from emitprint.registry import frame_store, history, unknowns
 from emitprint.registry.database import Database
 from emitprint.registry.frame_store import Held, Role
 
 log = logging.getLogger(__name__)
-
-_UNKNOWN_IN_MEMORY_BYTES = 1 << 30
 
 
 class OutdatedError(Exception):
@@ -33,7 +31,7 @@ class OutdatedError(Exception):
 
 
 class Draft:
-    """Starts as the registry's present version. Assign to its attributes, `fit`, then `commit`."""
+    """Starts as the registry's present version. Assign to it and `move` frames, `fit`, then `commit`."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -42,17 +40,26 @@ class Draft:
             with database.reading() as connection:
                 self.base = history.present(connection)
         self.roster = self.base.roster
-        self._stored: dict[Role, Held] = {}
-        self.refitted = False
-        self._appended: Held | None = None
+        self.checkpoint = database.path.with_name(f"{database.path.name}.training")
+        self._moves: list[tuple[Held, Role]] = []
+        self._held: dict[Role, Held] = {}
+        self._is_refitted = False
+        self._new_fit: Recipe | None = None
 
-    @cached_property
+    @property
     def enrolled(self) -> Held:
-        return self.stored(Role.ENROLLED)
+        return self.held(Role.ENROLLED)
+
+    @property
+    def calibration(self) -> Held:
+        return self.held(Role.CALIBRATION)
 
     @cached_property
-    def calibration(self) -> Held:
-        return self.stored(Role.CALIBRATION)
+    def unknown(self) -> Held:
+        if not self.base.id:
+            return frame_store.no_frames(self.roster)
+        with self.reading(piles=True) as connection:
+            return unknowns.read(connection, self.base.roster)
 
     @cached_property
     def model(self) -> Model | None:
@@ -74,12 +81,6 @@ class Draft:
             history.store_fit(connection, self.base.id, storage.dump(recipe), recipe.state_version)
         return recipe
 
-    @cached_property
-    def stored_counts(self) -> Counter[int]:
-        """Enrolled frames by device key, before this change."""
-        with self.reading() as connection:
-            return Counter(frame_store.count_by_device(connection, Role.ENROLLED))
-
     def require_devices(self) -> None:
         if not self.roster.devices:
             cause = (
@@ -88,19 +89,28 @@ class Draft:
             raise InputError(self._database.path, f"{cause}; run enroll first")
 
     def burst_counts(self) -> Counter[int]:
-        """Enrolled frames by device key, with this change."""
-        if self._appended is None:
-            return Counter(self.enrolled.keys.tolist())
-        return self.stored_counts + Counter(self._appended.keys.tolist())
+        """Enrolled frames by device key, as the file has them."""
+        with self.reading() as connection:
+            return Counter(frame_store.count_by_device(connection, Role.ENROLLED))
 
-    def stored(self, role: Role) -> Held:
-        if not self.base.id:
-            return frame_store.no_frames(self.roster)
-        if role not in self._stored:
-            limit = _UNKNOWN_IN_MEMORY_BYTES if role == Role.UNKNOWN else None
-            with self.reading() as connection:
-                self._stored[role] = frame_store.read(connection, role, self.base.roster, limit)
-        return self._stored[role]
+    def held(self, role: Role) -> Held:
+        """The frames that have `role` after the moves so far, in the order of the file."""
+        if role not in self._held:
+            held = frame_store.no_frames(self.roster)
+            if self.base.id:
+                with self.reading() as connection:
+                    held = frame_store.read(connection, role, self.base.roster)
+            for moved, target in self._moves:
+                held = held.updated(moved) if target == role else held.without(moved)
+            self._held[role] = held
+        return self._held[role]
+
+    def move(self, moved: Held, target: Role) -> None:
+        """Give frames, stored or new, a role and the devices of their keys. This reads no other frame."""
+        if len(moved):
+            self._moves.append((moved, target))
+            for role, held in self._held.items():
+                self._held[role] = held.updated(moved) if target == role else held.without(moved)
 
     def labels(self, held: Held) -> np.ndarray:
         by_key = self.roster.labels_by_key()
@@ -109,24 +119,27 @@ class Draft:
     def enrolment(self) -> Enrolment:
         enrolment = Enrolment(self.enrolled.frames, self.labels(self.enrolled))
         if find_recipe(self.roster.recipe)[0].needs.unlabelled:
-            waiting = self.stored(Role.UNKNOWN)
-            return replace(enrolment, unlabelled=waiting[~waiting.among(self.enrolled)].frames)
+            return replace(enrolment, unlabelled=self.unknown.without(self.enrolled).frames)
         return enrolment
 
     def settings(self) -> Settings:
-        checkpoint = self._database.path.with_name(f"{self._database.path.name}.training")
-        return prepare(self.roster.recipe, self.roster.frr, DEFAULT_SEED, self.model, checkpoint)[1]
+        return prepare(self.roster.recipe, self.roster.frr, DEFAULT_SEED, self.model, self.checkpoint)[1]
 
     def fit(self, extending: Recipe | None = None) -> None:
-        """Fit to the draft's frames, from scratch or by adding its last devices to `extending`."""
+        """Fit to the draft's frames, from scratch or by adding its last devices to `extending`.
+
+        If that fails, the draft can still be committed, and is then fitted when it is next used.
+        """
         populated = set(self.enrolled.keys.tolist())
         self.roster = replace(
             self.roster, devices=tuple(d for d in self.roster.devices if d.key in populated)
         )
-        self.calibration = self.calibration[self.labels(self.calibration) >= 0]
-        self.refitted = True
+        self.move(self.calibration[self.labels(self.calibration) < 0], Role.REMOVED)
+        self._is_refitted, self._new_fit = True, None
+        discovered = [device.discovered for device in self.roster.devices]
+        owners = find_owners(self.enrolled.frames.claimed, self.labels(self.enrolled), discovered)
+        self.roster = replace(self.roster, owners=owners)
         if not self.roster.devices:
-            self.roster = replace(self.roster, owners={})
             return
         enrolment = self.enrolment()
         try:
@@ -137,44 +150,34 @@ class Draft:
             log.info("The recipe %s must be trained again for these devices", self.roster.recipe)
             self.model = None
             recipe = self._fitted(enrolment, None)
-        self.recipe = self._calibrated(recipe)
-        discovered = [device.discovered for device in self.roster.devices]
-        self.roster = replace(
-            self.roster, owners=find_owners(enrolment.frames.claimed, enrolment.labels, discovered)
-        )
+        self.recipe = self._new_fit = self._calibrated(recipe)
 
-    def append(self, added: Held) -> bool:
-        """Add the roster's last devices without reading the others' frames, if the recipe can."""
-        if self.recipe.needs.old_frames:
-            return False
+    def fit_apart(self, added: Held) -> None:
+        """Add the roster's last devices without reading the others' frames."""
         labels = self.labels(added)
-        extended = self.recipe.extended(Enrolment(added.frames, labels), self.settings(), int(labels.min()))
-        self.recipe, self._appended = extended, added
+        recipe = self.recipe.extended(Enrolment(added.frames, labels), self.settings(), int(labels.min()))
+        self.recipe, self._new_fit, self._is_refitted = recipe, recipe, True
         owners = find_owners(added.frames.claimed, labels, [False] * len(self.roster.devices))
         self.roster = replace(self.roster, owners=owners | self.roster.owners)
-        return True
 
     @contextmanager
     def commit(self, summary: str) -> Iterator[sqlite3.Connection]:
         """Write the draft as a new version. The body of the `with` runs in the same transaction."""
         version = replace(self.base, roster=self.roster)
-        new_fit = self.refitted or self._appended is not None
-        model = storage.dump(self.model) if new_fit and self.model else None
-        fit = storage.dump(self.recipe) if new_fit and self.roster.devices else None
-        moves = self._moves() if new_fit else []
+        model = storage.dump(self.model) if self._is_refitted and self.model else None
+        fit = storage.dump(self._new_fit) if self._new_fit else None
         with self._database.writing() as connection:
             self._check(connection)
             if not self.base.id:
                 history.append(connection, "created", self.base)
-            if new_fit:
-                version = replace(
-                    version, model=history.store_blob(connection, model) if model else None, fit=None
-                )
+            if self._is_refitted:
+                version = replace(version, model=model and history.store_blob(connection, model), fit=None)
             number = history.append(connection, summary, version)
             if fit:
                 history.store_fit(connection, number, fit, self.recipe.state_version)
-            for role, held in moves:
-                frame_store.move(connection, held, role, number)
+            for held, role in self._moves:
+                was_unknown = unknowns.discard(connection, held.short_digests)
+                frame_store.move(connection, held, role, number, was_unknown)
             history.prune(connection)
             yield connection
 
@@ -183,8 +186,8 @@ class Draft:
             pass
 
     @contextmanager
-    def reading(self) -> Iterator[sqlite3.Connection]:
-        with self._database.reading() as connection:
+    def reading(self, piles: bool = False) -> Iterator[sqlite3.Connection]:
+        with self._database.reading(piles) as connection:
             self._check(connection)
             yield connection
 
@@ -214,15 +217,3 @@ class Draft:
             log.warning("The recipe %s does not use the stored receiver calibrations", self.roster.recipe)
             return recipe
         return recipe.calibrated(Enrolment(self.calibration.frames, self.labels(self.calibration)))
-
-    def _moves(self) -> list[tuple[Role, Held]]:
-        if self._appended is not None:
-            return [(Role.ENROLLED, self._appended)]
-        removed, placed = [], []
-        for role, now in ((Role.ENROLLED, self.enrolled), (Role.CALIBRATION, self.calibration)):
-            before = self.stored(role)
-            places = set(zip(before.digests, before.keys.tolist(), before.frames.receiver, strict=True))
-            present = zip(now.digests, now.keys.tolist(), now.frames.receiver, strict=True)
-            removed.append((Role.REMOVED, before[~before.among(now)]))
-            placed.append((role, now[np.array([place not in places for place in present], bool)]))
-        return removed + placed

@@ -10,7 +10,6 @@ import numpy as np
 
 from emitprint.errors import EmitprintError, UsageError
 from emitprint.recipes.recipe import DEFAULT_SEED, Enrolment
-from emitprint.registry import history, sightings
 from emitprint.registry.draft import Draft
 from emitprint.registry.frame_store import Held, Role
 from emitprint.registry.roster import Device, tidy_name
@@ -48,8 +47,8 @@ def merge(draft: Draft, names: Sequence[str], into: str | None) -> str:
         absorbed=tuple(absorbed),
     )
     draft.roster = draft.roster.with_device(merged)
-    keys = draft.enrolled.keys
-    draft.enrolled = replace(draft.enrolled, keys=np.where(np.isin(keys, absorbed), keeper.key, keys))
+    joining = draft.enrolled[np.isin(draft.enrolled.keys, absorbed)]
+    draft.move(replace(joining, keys=np.full(len(joining), keeper.key)), Role.ENROLLED)
     draft.fit()
     draft.save(f"merge {', '.join(device.name for device in devices)} into {merged.name}")
     return merged.name
@@ -60,8 +59,7 @@ def split(
 ) -> list[str]:
     """Divide a device. The largest part keeps its name, and the others are unconfirmed until named."""
     device = draft.roster.find(name)
-    rows = draft.enrolled.keys == device.key
-    own = draft.enrolled[rows]
+    own = draft.enrolled[draft.enrolled.keys == device.key]
     part = _from_sources(own, sources) if sources else _by_fingerprint(draft, device, own, parts)
     count = int(part.max())
     if count == 0 or not (part == 0).any():
@@ -72,9 +70,8 @@ def split(
     if new_name:
         offshoots[0] = replace(offshoots[0], name=draft.roster.free_name(new_name), confirmed=True)
     draft.roster = replace(draft.roster, devices=(*draft.roster.devices, *offshoots))
-    keys = draft.enrolled.keys.copy()
-    keys[rows] = np.array([one.key for one in (device, *offshoots)])[part]
-    draft.enrolled = replace(draft.enrolled, keys=keys)
+    keys = np.array([one.key for one in (device, *offshoots)])[part]
+    draft.move(replace(own, keys=keys)[part > 0], Role.ENROLLED)
     draft.fit()
     names = [one.name for one in (device, *offshoots)]
     draft.save(f"split {device.name} into {', '.join(names)}")
@@ -83,36 +80,9 @@ def split(
 
 def forget(draft: Draft, names: Sequence[str]) -> None:
     devices = [draft.roster.find(name) for name in names]
-    draft.enrolled = draft.enrolled[~np.isin(draft.enrolled.keys, [device.key for device in devices])]
+    draft.move(draft.enrolled[np.isin(draft.enrolled.keys, [one.key for one in devices])], Role.REMOVED)
     draft.fit()
     draft.save(f"forget {', '.join(device.name for device in devices)}")
-
-
-def purge(draft: Draft, names: Sequence[str]) -> None:
-    """Forget devices, and erase every trace of them and of those forgotten before."""
-    forgotten: set[str] = set()
-    if draft.base.id:
-        with draft.reading() as connection:
-            forgotten = history.former_names(connection) - set(draft.roster.names)
-    keys = [draft.roster.find(name).key for name in names if tidy_name(name) not in forgotten]
-    theirs = np.isin(draft.enrolled.keys, keys)
-    traces = draft.enrolled[theirs] + _unknown_like(draft, keys)
-    draft.enrolled = draft.enrolled[~theirs]
-    if draft.roster.own_model:
-        draft.model = None  # it was trained on their frames
-    draft.fit()
-    with draft.commit("purge") as connection:
-        sightings.erase(connection, draft.roster, traces)
-        history.prune(connection, depth=0)
-
-
-def _unknown_like(draft: Draft, keys: list[int]) -> Held:
-    """Kept bursts that may be these devices' own: wrongly rejected, or heard before they were enrolled."""
-    waiting = draft.stored(Role.UNKNOWN)
-    if not len(waiting) or not keys:
-        return waiting[np.zeros(len(waiting), bool)]
-    labels = [label for label, device in enumerate(draft.roster.devices) if device.key in keys]
-    return waiting[np.isin(draft.recipe.score(waiting.frames).nearest, labels)]
 
 
 def _from_sources(own: Held, sources: Sequence[Path]) -> np.ndarray:

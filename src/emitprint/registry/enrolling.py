@@ -20,7 +20,7 @@ from emitprint.recipes.recipe import DEFAULT_SEED, MIN_GROUP, Enrolment, Recipe
 from emitprint.recipes.sharing import training_spec
 from emitprint.registry import frame_store
 from emitprint.registry.draft import Draft
-from emitprint.registry.frame_store import Held
+from emitprint.registry.frame_store import Held, Role
 from emitprint.registry.roster import Device, Roster, tidy_name
 from emitprint.specs import spec_name
 
@@ -94,10 +94,10 @@ def enroll(draft: Draft, frames: Frames, method: Method, fewest_bursts: int = 1)
     joins_a_crowd = not changed and _joins_a_crowd(draft, offered)
     unconfirmed = [device.key for device in draft.roster.devices if not device.confirmed]
     settled = None if joins_a_crowd else draft.enrolled[~np.isin(draft.enrolled.keys, unconfirmed)]
-    fresh = (offered if settled is None else offered[~offered.among(settled)]).distinct()
+    fresh = (offered if settled is None else offered.without(settled)).distinct()
     skipped["already enrolled"] = len(offered) - len(fresh)
     if not len(fresh) and not changed:
-        return _report(draft, Counter(), skipped)
+        return _report(draft, draft.burst_counts(), Counter(), skipped)
 
     names = [tidy_name(name) for name in fresh.frames.device]
     devices = {device.name: device for device in draft.roster.devices}
@@ -106,14 +106,17 @@ def enroll(draft: Draft, frames: Frames, method: Method, fewest_bursts: int = 1)
     devices |= {name: replace(devices[name], confirmed=True) for name in set(names)}
     draft.roster = replace(draft.roster, devices=tuple(devices.values()))
     fresh = replace(fresh, keys=np.array([devices[name].key for name in names], np.int64))
-    if not (joins_a_crowd and draft.append(fresh)):
-        draft.enrolled = draft.enrolled[~draft.enrolled.among(fresh)] + fresh
-        draft.calibration = draft.calibration[~draft.calibration.among(fresh)]
+    draft.move(fresh, Role.ENROLLED)
+    if joins_a_crowd:
+        draft.fit_apart(fresh)
+        stored = draft.burst_counts() + Counter(fresh.keys.tolist())
+    else:
         if newcomers and draft.roster.own_model and find_recipe(draft.roster.recipe)[0].needs.retraining:
             draft.model = None
         draft.fit()
+        stored = None
     draft.save(f"enroll {len(fresh)} bursts of {_listed(list(dict.fromkeys(names)))}")
-    return _report(draft, Counter(names), skipped)
+    return _report(draft, stored, Counter(names), skipped)
 
 
 def refit(draft: Draft, method: Method) -> FitReport:
@@ -121,7 +124,7 @@ def refit(draft: Draft, method: Method) -> FitReport:
     choose(draft, method)
     draft.fit()
     draft.save(f"refit with {draft.roster.recipe} at a false-rejection budget of {draft.roster.frr:g}")
-    return _report(draft, Counter(), Counter())
+    return _report(draft, None, Counter(), Counter())
 
 
 def calibrate(draft: Draft, frames: Frames, receiver: str) -> Calibration:
@@ -133,7 +136,7 @@ def calibrate(draft: Draft, frames: Frames, receiver: str) -> Calibration:
     if not recipe.can("calibrated"):
         raise UsageError(f"the recipe {draft.roster.recipe} cannot be calibrated; the default recipe can")
     sample = Held.of(only(*screen(frames)).with_columns(receiver=None)).distinct()
-    sample = sample[~sample.among(draft.enrolled)]
+    sample = sample.without(draft.enrolled)
     if len(sample) < MIN_GROUP:
         raise EmitprintError(
             f"calibration needs {MIN_GROUP} usable bursts that are not enrolled, not {len(sample)}"
@@ -147,11 +150,10 @@ def calibrate(draft: Draft, frames: Frames, receiver: str) -> Calibration:
         raise EmitprintError("no burst of an enrolled device could be measured")
     keys = np.array([device.key for device in draft.roster.devices])[labels]
     sample = Held(sample.frames.with_columns(receiver=receiver), sample.digests, keys)[used]
-    others = draft.calibration[
-        (draft.calibration.frames.receiver != receiver) & ~draft.calibration.among(sample)
-    ]
-    if set(sample.digests) != set(draft.calibration.digests[draft.calibration.frames.receiver == receiver]):
-        draft.calibration = others + sample
+    former = draft.calibration[draft.calibration.frames.receiver == receiver]
+    if set(sample.digests) != set(former.digests):
+        draft.move(former, Role.REMOVED)
+        draft.move(sample, Role.CALIBRATION)
         draft.fit()
         draft.save(f"calibrate {receiver}")
     after = draft.recipe.score(sample.frames)
@@ -198,15 +200,23 @@ def _joins_a_crowd(draft: Draft, offered: Held) -> bool:
     """Whether these are new devices, too few beside the enrolled frames to change what a fit learns."""
     if not draft.base.id or set(map(tidy_name, set(offered.frames.device))) & set(draft.roster.names):
         return False
-    if draft.stored_counts.total() < max(CROWD_FRAMES, 20 * len(offered)):
+    if find_recipe(draft.roster.recipe)[0].needs.old_frames:
+        return False
+    if draft.burst_counts().total() < max(CROWD_FRAMES, 20 * len(offered)):
         return False
     with draft.reading() as connection:
-        return not frame_store.fitted_on(connection, offered)
+        return not frame_store.fitted_on(connection, offered.digests).any()
 
 
-def _report(draft: Draft, added: Counter[str], skipped: Counter[str]) -> FitReport:
-    names, findings, stored = draft.roster.names, draft.recipe.findings(), draft.burst_counts()
-    strays = Counter(draft.enrolled.keys[findings.set_aside].tolist() if draft.refitted else ())
+def _report(
+    draft: Draft, stored: Counter[int] | None, added: Counter[str], skipped: Counter[str]
+) -> FitReport:
+    """`stored` counts each key's frames. It is None after a fit to all of them, which also finds strays."""
+    names, findings = draft.roster.names, draft.recipe.findings()
+    strays: Counter[int] = Counter()
+    if stored is None:
+        stored = Counter(draft.enrolled.keys.tolist())
+        strays.update(draft.enrolled.keys[findings.set_aside].tolist())
     return FitReport(
         [
             EnrolledDevice(device.name, stored[device.key], added[device.name], strays[device.key])

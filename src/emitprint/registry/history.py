@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 import msgspec
 
-from emitprint.registry import frame_store
+from emitprint.registry import frame_store, unknowns
+from emitprint.registry.frame_store import FITTED, Role
 from emitprint.registry.roster import Roster
 
 UNDO_DEPTH = 200
@@ -33,10 +34,11 @@ class Change:
 
 
 EMPTY = Version(0, Roster())
+PRESENT_ID = "SELECT coalesce(max(id), 0) FROM versions"
 
 
 def present_id(connection: sqlite3.Connection) -> int:
-    return connection.execute("SELECT coalesce(max(id), 0) FROM versions").fetchone()[0]
+    return connection.execute(PRESENT_ID).fetchone()[0]
 
 
 def present(connection: sqlite3.Connection) -> Version:
@@ -75,12 +77,15 @@ def undo(connection: sqlite3.Connection) -> Change | None:
     if len(latest) < 2:
         return None
     number, when, summary = latest[0]
-    connection.execute(
+    moved = connection.execute(
         """UPDATE frames SET role = moves.role, device = moves.device, receiver = moves.receiver
-        FROM moves WHERE moves.version = ? AND moves.frame = frames.id""",
+        FROM moves WHERE moves.version = ? AND moves.frame = frames.id RETURNING digest, frames.role""",
         (number,),
-    )
+    ).fetchall()
+    unknowns.discard(connection, frame_store.shortened(digest for digest, role in moved if role in FITTED))
+    unknowns.take_over(connection, present(connection).roster)
     connection.execute("DELETE FROM versions WHERE id = ?", (number,))
+    frame_store.remove(connection, Role.UNKNOWN)
     prune(connection)
     return Change(when, summary)
 

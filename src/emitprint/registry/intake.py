@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-import numpy as np
-
 from emitprint.errors import UsageError
 from emitprint.inputs import Inputs, Reading, conform, tuning_of
 from emitprint.io.frames import Frames
@@ -18,7 +16,7 @@ from emitprint.specs import spec_name, with_options
 _BATCH_BYTES = 16 << 20
 
 
-def reading_for(roster: Roster, signal: str | None) -> Reading:
+def reading_for(roster: Roster, signal: str | None, labelled: bool = False) -> Reading:
     """The registry's signal and tuning. `signal` may add options to it, or name it where it has none."""
     if signal and roster.signal:
         if spec_name(signal) != spec_name(roster.signal):
@@ -31,7 +29,7 @@ def reading_for(roster: Roster, signal: str | None) -> Reading:
     signal = signal or roster.signal
     if signal and roster.equalised and not getattr(find_front_end(signal)[1], "equalised", True):
         signal = with_options(signal, equalised="true")
-    return Reading(signal, roster.working, roster.equalised if roster.signal else None)
+    return Reading(signal, roster.working, roster.equalised if roster.signal else None, labelled)
 
 
 def check_enrollable(inputs: Inputs | Frames, roster: Roster, signal: str | None) -> None:
@@ -48,7 +46,7 @@ def gather(
     inputs: Inputs | Frames, roster: Roster, signal: str | None, labelled: bool
 ) -> tuple[Reading, Frames]:
     """All of the input in one table, and how it was read. A first enrolment sets the signal and tuning."""
-    reading = replace(reading_for(roster, signal), labelled=labelled)
+    reading = reading_for(roster, signal, labelled)
     if isinstance(inputs, Frames):
         if not reading.working:
             reading = replace(reading, signal=reading.signal or inputs.signal, working=tuning_of(inputs))
@@ -63,7 +61,7 @@ def batches_for(
     inputs: Inputs | Frames, roster: Roster, signal: str | None, fuse: str | None, labelled: bool = False
 ) -> Iterator[Frames]:
     """The input in batches that never divide a group that `fuse` would form."""
-    reading = replace(reading_for(roster, signal), labelled=labelled)
+    reading = reading_for(roster, signal, labelled)
     if isinstance(inputs, Frames):
         yield conform(inputs, reading)
     elif fuse == "claimed":

@@ -34,7 +34,7 @@ def list_devices(draft: Draft) -> list[DeviceStatus]:
     roster = draft.roster
     if not roster.devices:
         return []
-    with draft.reading() as connection:
+    with draft.reading(piles=True) as connection:
         tally = sightings.tally(connection)
     labels = roster.labels_by_key()
     seen: defaultdict[int, list[tuple[int, float]]] = defaultdict(list)
@@ -44,11 +44,11 @@ def list_devices(draft: Draft) -> list[DeviceStatus]:
     for address, owners in roster.owners.items():
         for label in owners:
             addresses[label].append(address)
-    drifts = _drifts(draft)
+    counts, drifts = draft.burst_counts(), _drifts(draft)
     return [
         DeviceStatus(
             device.name,
-            draft.stored_counts[device.key],
+            counts[device.key],
             device.confirmed,
             addresses[label],
             device.created,
@@ -62,7 +62,7 @@ def list_devices(draft: Draft) -> list[DeviceStatus]:
 
 
 def _drifts(draft: Draft) -> dict[int, Deviation]:
-    recent = draft.stored(Role.RECENT)
+    recent = draft.held(Role.RECENT)
     recent = recent[draft.labels(recent) >= 0]
     if not len(recent) or not draft.recipe.can("explain"):
         return {}

@@ -9,7 +9,6 @@ import numpy as np
 from emitprint.openset import grouped
 from emitprint.recipes.recipe import DEFAULT_SEED
 from emitprint.registry.draft import Draft
-from emitprint.registry.frame_store import Role
 
 MOST_POINTS = 1200
 _FEWEST_FOR_TSNE = 12
@@ -26,7 +25,7 @@ def fingerprint_map(draft: Draft) -> FingerprintMap:
     from sklearn.manifold import TSNE
 
     recipe, generator = draft.recipe, np.random.default_rng(DEFAULT_SEED)
-    sample = draft.enrolled, draft.stored(Role.UNKNOWN)
+    sample = draft.enrolled, draft.unknown
     held = sample[0][_evenly(sample[0].keys, MOST_POINTS * 5 // 6, generator)]
     held += sample[1][_evenly(sample[1].keys, MOST_POINTS // 6, generator)]
     vectors = np.nan_to_num(recipe.embed(held.frames))

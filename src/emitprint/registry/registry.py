@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +11,7 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from emitprint.errors import EmitprintError
+from emitprint.errors import EmitprintError, InputError
 from emitprint.inputs import AnyPath, Inputs
 from emitprint.io.frames import Frames, is_set
 from emitprint.judging.evaluation import Evaluation, evaluate
@@ -25,7 +26,10 @@ from emitprint.registry import (
     history,
     listing,
     mapping,
+    purging,
+    remembering,
     sightings,
+    unknowns,
 )
 from emitprint.registry.database import Database
 from emitprint.registry.draft import Draft, OutdatedError
@@ -34,6 +38,8 @@ from emitprint.registry.history import Change
 from emitprint.registry.intake import batches_for, check_enrollable, gather
 from emitprint.registry.roster import Roster, tidy_name
 from emitprint.registry.sightings import Activity, Judged, Sighting
+
+log = logging.getLogger(__name__)
 
 ResultT = TypeVar("ResultT")
 
@@ -48,7 +54,7 @@ class Registry:
     def __init__(self, path: AnyPath) -> None:
         self.path = Path(path)
         self._database = Database(self.path)
-        self._database.exists()
+        self._database.open()
         self._cached: tuple[int, Roster, Judge] | None = None
 
     def __enter__(self) -> Self:
@@ -100,10 +106,9 @@ class Registry:
         signal: str | None = None,
     ) -> Verdicts:
         """A verdict for each burst, in input order. `remember` logs them and keeps the unknown ones."""
-        parts = list(
-            self.identify_batches(inputs, fuse=fuse, remember=remember, explain=explain, signal=signal)
+        return self._joined(
+            list(self.identify_batches(inputs, fuse=fuse, remember=remember, explain=explain, signal=signal))
         )
-        return self._joined(parts)
 
     def identify_batches(
         self,
@@ -116,17 +121,24 @@ class Registry:
     ) -> Iterator[Verdicts]:
         """Like `identify`, a batch at a time, so that memory does not grow with the input."""
         check_fusion(fuse)
-        for batch in batches_for(inputs, self.judge()[0], signal, fuse):
-            yield self._identify(batch, fuse, remember, explain)
+        present = self.judge()
+        for batch in batches_for(inputs, present[0], signal, fuse):
+            # Files take time to read, in which the registry may change.
+            judged = Judged.of(
+                *(present if isinstance(inputs, Frames) else self.judge()), batch, fuse, explain
+            )
+            if remember:
+                self.remember([judged])
+            yield judged.verdicts
 
     def evaluate(
         self, inputs: Inputs | Frames, *, fuse: str | None = None, signal: str | None = None
     ) -> Evaluation:
         """Score labelled input, where labels that are not enrolled are the strangers. Changes nothing."""
         check_fusion(fuse)
-        roster = self.judge()[0]
+        roster, judge = self.judge()
         batches = batches_for(inputs, roster, signal, fuse, labelled=True)
-        verdicts = self._joined([self._identify(batch, fuse, False, False) for batch in batches])
+        verdicts = self._joined([Judged.of(roster, judge, batch, fuse).verdicts for batch in batches])
         verdicts = verdicts[is_set(verdicts.bursts.device)]
         names = {name: tidy_name(name) for name in set(verdicts.bursts.device)}
         truth = [names[name] for name in verdicts.bursts.device]
@@ -173,9 +185,13 @@ class Registry:
 
     def forget(self, *devices: str, purge: bool = False) -> None:
         """Remove devices. `purge` also erases their frames, their sightings and all history from the file."""
-        self._on_present(lambda draft: (editing.purge if purge else editing.forget)(draft, devices))
+        self._on_present(lambda draft: (purging.purge if purge else editing.forget)(draft, devices))
         if purge:
-            self._database.compact()
+            self._cached = None
+            try:
+                self._database.compact()
+            except InputError as error:
+                log.warning("%s; the erased data is overwritten, but the file keeps its size", error)
 
     def undo(self) -> Change:
         """Take back the latest change, and return it."""
@@ -212,8 +228,8 @@ class Registry:
         """How many unknown bursts are kept for `discover`."""
         if not self._database.exists():
             return 0
-        with self._database.reading() as connection:
-            return sum(frame_store.count_by_device(connection, frame_store.Role.UNKNOWN).values())
+        with self._database.reading(piles=True) as connection:
+            return unknowns.count(connection)
 
     def sightings(
         self, limit: int = 100, *, device: str | None = None, since: float = 0, alerts: bool = False
@@ -221,7 +237,7 @@ class Registry:
         """The latest remembered verdicts, newest first. `since` is a Unix time."""
         if not self._database.exists():
             return []
-        with self._database.reading() as connection:
+        with self._database.reading(piles=True) as connection:
             return sightings.read(
                 connection, history.present(connection).roster, limit, device, since, alerts
             )
@@ -230,7 +246,7 @@ class Registry:
         """The sightings from the Unix time `since`, counted for each device in steps of `step` seconds."""
         if not self._database.exists():
             return []
-        with self._database.reading() as connection:
+        with self._database.reading(piles=True) as connection:
             return sightings.activity(connection, history.present(connection).roster, since, step)
 
     def history(self) -> list[Change]:
@@ -242,10 +258,8 @@ class Registry:
 
     def judge(self) -> tuple[Roster, Judge]:
         """The present roster and its fitted recipe, which give verdicts without touching the file."""
-        if cached := self._cached:
-            with self._database.reading() as connection:
-                if history.present_id(connection) == cached[0]:
-                    return cached[1:]
+        if (cached := self._cached) and self._database.value(history.PRESENT_ID) == cached[0]:
+            return cached[1:]
 
         def load(draft: Draft) -> tuple[int, Roster, Judge]:
             roster, confirmed = draft.roster, [device.confirmed for device in draft.roster.devices]
@@ -261,16 +275,12 @@ class Registry:
             is_current = cached is not None and cached[0] == history.present_id(connection)
             present = cached[1] if cached and is_current else history.present(connection).roster
             for batch in batches:
-                sightings.remember(connection, *(batch if batch.roster is present else batch.within(present)))
-
-    def _identify(self, batch: Frames, fuse: str | None, remember: bool, explain: bool) -> Verdicts:
-        judged = Judged.of(*self.judge(), batch, fuse, explain)
-        if remember:
-            self.remember([judged])
-        return judged.verdicts
+                remembering.remember(connection, batch if batch.roster is present else batch.within(present))
 
     def _joined(self, parts: Sequence[Verdicts]) -> Verdicts:
-        return Verdicts.join(parts or [self._identify(Frames.of_rows([], 0), None, False, False)])
+        if len(parts) > 1:
+            return Verdicts.join(parts)
+        return parts[0] if parts else Judged.of(*self.judge(), Frames.of_rows([], 0)).verdicts
 
     def _on_present(self, work: Callable[[Draft], ResultT]) -> ResultT:
         while True:

@@ -50,17 +50,12 @@ CREATE TABLE moves (
 ) WITHOUT ROWID;
 CREATE INDEX moves_by_version ON moves (version);
 
-CREATE TABLE sightings (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    digest INTEGER NOT NULL UNIQUE,
-    seen REAL NOT NULL,
-    verdict TEXT NOT NULL,
-    nearest INTEGER,
-    score REAL,
-    alert TEXT,
-    claimed TEXT,
-    receiver TEXT,
-    source TEXT,
-    "index" INTEGER,
-    snr_db REAL
+-- The sightings and the unknown bursts, many to a row.
+CREATE TABLE piles (
+    id INTEGER PRIMARY KEY,
+    shelf TEXT NOT NULL,
+    size INTEGER NOT NULL,
+    digests BLOB NOT NULL,
+    columns BLOB NOT NULL,
+    samples BLOB NOT NULL
 );

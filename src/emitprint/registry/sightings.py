@@ -1,30 +1,39 @@
-"""What identification leaves behind: a log of sightings, the unknown bursts and each device's latest ones."""
+"""The log of verdicts."""
 
 from __future__ import annotations
 
-import json
 import sqlite3
 import time
 from collections import Counter
-from dataclasses import dataclass
-from itertools import compress
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress, islice
 from typing import NamedTuple
 
 import numpy as np
 
-from emitprint.io.frames import Frames
+from emitprint.io.frames import Frames, is_set
 from emitprint.judging.addresses import SPOOF
 from emitprint.judging.judge import Judge
-from emitprint.judging.verdicts import KNOWN, UNCONFIRMED, UNKNOWN, Verdicts
-from emitprint.openset import grouped
+from emitprint.judging.verdicts import UNKNOWN, Verdicts, plain_values
 from emitprint.openset.scores import Scores
-from emitprint.registry import frame_store
-from emitprint.registry.frame_store import Held, Role
-from emitprint.registry.roster import Device, Roster
+from emitprint.registry.frame_store import Held
+from emitprint.registry.piles import Pile, Shelf, among, first_of_each
+from emitprint.registry.roster import Roster
 
 MOST_SIGHTINGS = 200_000
-MOST_UNKNOWN_BYTES = 256 << 20
-RECENT_BURSTS = 12
+
+COLUMNS: dict[str, type] = {
+    "id": np.int64,
+    "seen": np.float64,
+    "verdict": object,
+    "nearest": np.int64,  # a device's key
+    "score": np.float64,
+    **dict.fromkeys(("alert", "claimed", "receiver", "source"), object),
+    "index": np.int64,
+    "snr_db": np.float64,
+}
+_JUDGEMENT = ("verdict", "nearest", "score", "alert")
 
 
 @dataclass(frozen=True)
@@ -74,108 +83,113 @@ class Judged(NamedTuple):
         return Judged(self.roster, self.frames[rows], scores, self.verdicts[rows])
 
 
-def remember(
-    connection: sqlite3.Connection, roster: Roster, frames: Frames, scores: Scores, verdicts: Verdicts
-) -> None:
-    keys = np.array([*(device.key for device in roster.devices), 0])[scores.nearest]
-    held = Held.of(frames, np.where(scores.accepted, keys, 0))
-    rows = zip(
-        _shortened(held),
-        np.where(np.isnan(frames.timestamp), time.time(), frames.timestamp).tolist(),
-        *(
-            column.tolist()
-            for column in (verdicts.verdict, keys, verdicts.score, verdicts.alert, frames.claimed)
-        ),
-        *(column.tolist() for column in (frames.receiver, frames.source, frames.index, frames.snr_db)),
-        strict=True,
-    )
-    connection.executemany(
-        """INSERT INTO sightings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
-        ON CONFLICT (digest) DO UPDATE SET verdict = excluded.verdict, nearest = excluded.nearest,
-        score = excluded.score, alert = excluded.alert""",
-        compress(rows, (scores.nearest >= 0).tolist()),
-    )
-    connection.execute(
-        "DELETE FROM sightings WHERE id <= (SELECT max(id) FROM sightings) - ?", (MOST_SIGHTINGS,)
-    )
+def log(connection: sqlite3.Connection, held: Held, verdicts: Verdicts) -> None:
+    """`held.keys` are the nearest devices'. A burst that is in the log keeps its place, with this verdict."""
+    shelf, frames, digests = _shelf(connection), held.frames, held.short_digests
+    columns = {
+        "seen": np.where(np.isnan(frames.timestamp), time.time(), frames.timestamp),
+        "nearest": held.keys,
+        **{name: getattr(verdicts, name) for name in ("verdict", "score", "alert")},
+        **{name: getattr(frames, name) for name in ("claimed", "receiver", "source", "index", "snr_db")},
+    }
+    fresh = (held.keys != 0) & first_of_each(digests)
+    if found := shelf.find(digests[fresh]):
+        order = np.argsort(digests, kind="stable")
+        for number, again in found.items():
+            pile, rows = shelf.read(number), order[np.searchsorted(digests, again, sorter=order)]
+            places, fresh[rows] = among(pile.digests, again), False
+            if any((pile.columns[name][places] != columns[name][rows]).any() for name in _JUDGEMENT):
+                revised = {name: pile.columns[name].copy() for name in _JUDGEMENT}
+                for name, column in revised.items():
+                    column[places] = columns[name][rows]
+                shelf.replace(number, replace(pile, columns=pile.columns | revised))
+    latest = next((pile.columns["id"][-1] for _, pile in shelf.newest_first()), 0)
+    append(connection, digests, columns | {"id": latest + fresh.cumsum()}, np.flatnonzero(fresh))
 
-    if (unknown := verdicts.verdict == UNKNOWN).any():
-        frame_store.add(connection, held[unknown], Role.UNKNOWN)
-        frame_store.trim_unknown(connection, MOST_UNKNOWN_BYTES)
-    recent = held[(grouped.ranks(held.keys[::-1])[::-1] < RECENT_BURSTS) & scores.accepted]
-    frame_store.add(connection, recent, Role.RECENT)
-    frame_store.trim_recent(connection, np.unique(recent.keys).tolist(), RECENT_BURSTS)
-    frame_store.sweep(connection)
+
+def append(
+    connection: sqlite3.Connection, digests: np.ndarray, columns: dict[str, np.ndarray], rows: np.ndarray
+) -> None:
+    def pile_of(part: np.ndarray) -> Pile:
+        return Pile(digests[part], {name: column[part] for name, column in columns.items()})
+
+    _shelf(connection).add(rows, np.ones_like(rows), pile_of)
 
 
 def read(
     connection: sqlite3.Connection, roster: Roster, limit: int, device: str | None, since: float, alerts: bool
 ) -> list[Sighting]:
     """The latest sightings, newest first."""
-    names = _names_by_key(roster)
-    conditions = ["seen >= ?", *(["alert NOT NULL"] if alerts else [])]
-    if device is not None:
-        wanted = roster.find(device)
-        conditions.append(
-            f"verdict != '{UNKNOWN}' AND nearest IN ({','.join(map(str, (wanted.key, *wanted.absorbed)))})"
-        )
-    rows = connection.execute(
-        f"""SELECT id, seen, verdict, nearest, score, alert, claimed, receiver, source, "index", snr_db
-        FROM sightings WHERE {" AND ".join(conditions)} ORDER BY id DESC LIMIT ?""",
-        (since, limit),
-    )
-    return [
-        Sighting(number, seen, verdict, None if verdict == UNKNOWN else names.get(key), names.get(key), *rest)
-        for number, seen, verdict, key, *rest in rows
-    ]
+    names, wanted = _names_by_key(roster), None if device is None else roster.find(device)
+
+    def matching() -> Iterator[Sighting]:
+        for _, pile in _shelf(connection).newest_first():
+            rows = pile.columns["seen"] >= since
+            if alerts:
+                rows &= is_set(pile.columns["alert"])
+            if wanted:
+                rows &= pile.columns["verdict"] != UNKNOWN
+                rows &= np.isin(pile.columns["nearest"], (wanted.key, *wanted.absorbed))
+            values = (plain_values(pile.columns[name][rows][::-1]) for name in COLUMNS)
+            for number, seen, verdict, key, *rest in zip(*values, strict=True):
+                nearest = names.get(key)
+                yield Sighting(number, seen, verdict, None if verdict == UNKNOWN else nearest, nearest, *rest)
+
+    return list(islice(matching(), max(limit, 0)))
 
 
 def activity(connection: sqlite3.Connection, roster: Roster, since: float, step: float) -> list[Activity]:
     names = _names_by_key(roster)
-    rows = connection.execute(
-        """SELECT cast((seen - ?1) / ?2 AS INTEGER), CASE verdict WHEN ?3 THEN NULL ELSE nearest END,
-        count(*), count(CASE alert WHEN ?4 THEN 1 END) FROM sightings WHERE seen >= ?1 GROUP BY 1, 2""",
-        (since, step, UNKNOWN, SPOOF),
-    )
-    bursts: Counter[tuple[int, str | None]] = Counter()
-    spoofs: Counter[tuple[int, str | None]] = Counter()
-    for number, key, heard, suspect in rows:
-        bursts[number, names.get(key)] += heard
-        spoofs[number, names.get(key)] += suspect
-    return [Activity(since + cell[0] * step, cell[1], bursts[cell], spoofs[cell]) for cell in bursts]
+    seen, verdict, keys, alert = _columns(connection, "seen", "verdict", "nearest", "alert")
+    rows = seen >= since
+    numbers = ((seen[rows] - since) // step).astype(np.int64).tolist()
+    devices = map(names.get, np.where(verdict[rows] == UNKNOWN, 0, keys[rows]).tolist())
+    cells = list(zip(numbers, devices, strict=True))
+    bursts, spoofs = Counter(cells), Counter(compress(cells, (alert[rows] == SPOOF).tolist()))
+    return [
+        Activity(since + cell[0] * step, cell[1], bursts[cell], spoofs[cell])
+        for cell in sorted(bursts, key=lambda cell: (cell[0], cell[1] or ""))
+    ]
 
 
 def tally(connection: sqlite3.Connection) -> list[tuple[int, int, float]]:
     """For each device key, how often and when last it was accepted."""
-    return connection.execute(
-        "SELECT nearest, count(*), max(seen) FROM sightings WHERE verdict IN (?, ?) GROUP BY nearest",
-        (KNOWN, UNCONFIRMED),
-    ).fetchall()
+    seen, verdict, nearest = _columns(connection, "seen", "verdict", "nearest")
+    accepted = verdict != UNKNOWN
+    keys, places, counts = np.unique(nearest[accepted], return_inverse=True, return_counts=True)
+    last = np.full(len(keys), -np.inf)
+    np.maximum.at(last, places, seen[accepted])
+    return list(zip(keys.tolist(), counts.tolist(), last.tolist(), strict=True))
 
 
-def scores_near(connection: sqlite3.Connection, device: Device) -> tuple[np.ndarray, np.ndarray]:
-    """The scores of the accepted and of the rejected sightings that were nearest to `device`."""
-    query = "SELECT score, verdict = ? FROM sightings WHERE nearest = ?"
-    score, rejected = np.reshape(connection.execute(query, (UNKNOWN, device.key)).fetchall(), (-1, 2)).T
-    return score[rejected == 0], score[rejected == 1]
+def scores(connection: sqlite3.Connection) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each sighting's score, the key of its nearest device, and whether it was accepted."""
+    score, nearest, verdict = _columns(connection, "score", "nearest", "verdict")
+    return score, nearest, verdict != UNKNOWN
 
 
-def erase(connection: sqlite3.Connection, roster: Roster, traces: Held) -> None:
-    """Remove what was remembered of the bursts `traces`, and of every device that is not in `roster`."""
-    gone = "NOT IN (SELECT value FROM json_each(?))"
-    keys = json.dumps(list(roster.labels_by_key()))
-    connection.execute(f"DELETE FROM sightings WHERE nearest {gone}", (keys,))
-    connection.executemany("DELETE FROM sightings WHERE digest = ?", zip(_shortened(traces)))
-    frame_store.add(connection, traces, Role.REMOVED)
-    connection.execute(
-        f"UPDATE frames SET role = ? WHERE role = ? AND device {gone}", (Role.REMOVED, Role.RECENT, keys)
-    )
+def erase(
+    connection: sqlite3.Connection, staying: Sequence[int], digests: np.ndarray, addresses: Collection[str]
+) -> None:
+    """Remove the sightings of these `digests` and `addresses`, and of all devices but the keys `staying`."""
+    shelf = _shelf(connection)
+    for number, pile in shelf.newest_first():
+        gone = among(pile.digests, digests) | one_of(pile.columns["claimed"], addresses)
+        shelf.replace(number, pile[~gone & np.isin(pile.columns["nearest"], staying)])
+
+
+def one_of(texts: np.ndarray, wanted: Collection[str]) -> np.ndarray:
+    return np.array([text in wanted for text in texts.tolist()], bool)
+
+
+def _shelf(connection: sqlite3.Connection) -> Shelf:
+    return Shelf(connection, "sightings", MOST_SIGHTINGS)
+
+
+def _columns(connection: sqlite3.Connection, *names: str) -> list[np.ndarray]:
+    piles = [pile.columns for _, pile in _shelf(connection).newest_first()]
+    return [np.concatenate([np.empty(0, COLUMNS[name]), *(pile[name] for pile in piles)]) for name in names]
 
 
 def _names_by_key(roster: Roster) -> dict[int, str]:
     return {key: roster.devices[label].name for key, label in roster.labels_by_key().items()}
-
-
-def _shortened(held: Held) -> list[int]:
-    """Half of each digest, which SQLite indexes faster than the whole."""
-    return np.frombuffer(b"".join(held.digests), ">i8")[::2].tolist()

@@ -23,6 +23,10 @@ def convert(frames: Frames, working: Tuning) -> Frames:
     A row whose signal lies outside the working band, or a packet on another channel, keeps a centre of its
     own, given in `frequency`. Where either frequency is unknown, the row is taken as tuned alike.
     """
+    if frames.sample_rate == working.sample_rate and (
+        working.frequency is None or (frames.frequency == working.frequency).all()
+    ):
+        return frames
     wanted = np.nan_to_num((np.nan if working.frequency is None else working.frequency) - frames.frequency)
     on_channels = frames.signal not in (None, DEFAULT_SIGNAL)
     if on_channels:
