@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 def wait_for(condition, seconds=120):
@@ -29,7 +30,7 @@ def dask_cluster(folder):
 
         def start(*words):
             command = [sys.executable, "-m", "dask", *words, *LOOPBACK, "--scheduler-file", str(contact)]
-            environment = {"OMP_NUM_THREADS": "1", **os.environ, "DASK_TEMPORARY_DIRECTORY": str(folder)}
+            environment = {**os.environ, **ONE_THREAD, "DASK_TEMPORARY_DIRECTORY": str(folder)}
             process = subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.DEVNULL)
             stack.callback(process.wait)
             stack.callback(process.kill)

@@ -16,9 +16,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from logging.handlers import BufferingHandler
+from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any, Generic, Self, TypeVar
 
-from emitprint.errors import EmitprintError, MissingExtraError, UsageError
+from emitprint.errors import EmitprintError, InputError, MissingExtraError, UsageError
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +31,7 @@ Message = tuple[int, str]  # a logging level and a text
 
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _PATIENCE_S = 10
+_DIED = "its process died, perhaps for lack of memory"
 # PyTorch's seed and the log belong to a whole process, and a Dask worker may have several threads.
 _ONE_TASK = threading.RLock()
 
@@ -66,7 +69,7 @@ class Workers:
         """Each task with its outcome, as they finish. Tasks are drawn only as workers become free."""
         waiting = iter(tasks)
         running: dict[Future[Outcome[ResultT]], TaskT] = {}
-        suspects: deque[TaskT] = deque()  # were running when a process died; each is tried again alone
+        suspects: deque[TaskT] = deque()  # were lost with a process; each is tried again alone
         while True:
             alone = bool(suspects) and not running
             if alone:
@@ -81,16 +84,26 @@ class Workers:
                 task = running.pop(future)
                 try:
                     outcome = future.result()
-                except BrokenExecutor:
-                    if not alone:
-                        suspects.append(task)
-                        continue
-                    outcome = Outcome(failure="its process died, perhaps for lack of memory")
                 except CancelledError as error:
                     raise EmitprintError(f"{self.cluster}: the scheduler has gone") from error
-                except Exception as error:  # Dask gave up on it, or a worker could not unpack it
-                    outcome = Outcome(failure=_cause(error))
+                except Exception as error:  # not the task's own, which `attempt` has caught
+                    if not alone and self._pool.may_retry(error):
+                        suspects.append(task)
+                        continue
+                    outcome = Outcome(failure=_DIED if isinstance(error, BrokenExecutor) else _cause(error))
                 yield task, outcome
+
+
+def prepare_output(folder: Path) -> None:
+    """Create the folder for the results, and find out before the first task if it takes none."""
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"{folder}: --out must be a folder")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryFile(buffering=0, dir=folder) as file:
+            file.write(b"\0")
+    except OSError as error:
+        raise InputError(folder, f"cannot be written: {error.strerror}") from error
 
 
 @contextmanager
@@ -146,6 +159,9 @@ class _Cores:
         self._executor = get_reusable_executor(self._jobs, timeout=60, env=threads)  # anew if it broke
         return self._executor.submit(call, *arguments)
 
+    def may_retry(self, error: Exception) -> bool:
+        return isinstance(error, BrokenExecutor)
+
     def close(self) -> None:
         if self._executor:
             self._executor.shutdown(kill_workers=True)
@@ -180,6 +196,15 @@ class _Cluster:
     def submit(self, call: Callable[..., ResultT], *arguments: object) -> Future[ResultT]:
         # Dask would look inside dataclasses for futures and rebuild them; a partial is passed on as it is.
         return self._executor.submit(partial(call, *arguments))
+
+    def may_retry(self, error: Exception) -> bool:
+        """Dask's executor fails a task whose worker dies just as its result arrives.
+
+        A task that has killed several workers is given no more.
+        """
+        from distributed import KilledWorker
+
+        return not isinstance(error, KilledWorker)
 
     def close(self) -> None:
         self._client.close()

@@ -1,12 +1,14 @@
 """Both commands that spread their work, on one real cluster."""
 
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 
 import pytest
 from clusters import dask_cluster, wait_for
 from threadpoolctl import threadpool_limits
 
 from emitprint.simulate import Site
+from emitprint.workers import Workers
 
 
 @pytest.fixture(scope="module")
@@ -27,6 +29,16 @@ def test_scan_equals_the_local_one(cli, cluster, tmp_path, monkeypatch):
     assert parquet.read_table("there").equals(parquet.read_table("here"))
 
 
+def test_a_result_that_is_lost_as_it_arrives_is_worked_out_again(cluster, monkeypatch):
+    """A worker that dies at that moment leaves Dask's executor with a result and the status "lost"."""
+    future = pytest.importorskip("distributed").Future
+    statuses, status = ["lost"], future.status.fget
+    monkeypatch.setattr(future, "status", property(lambda own: statuses.pop() if statuses else status(own)))
+    with Workers(cluster=cluster[0].scheduler.address) as workers:
+        assert [outcome.result for _, outcome in workers.spread(abs, [-3])] == [3]
+    assert not statuses
+
+
 def test_bench_equals_the_local_one_although_a_worker_is_killed(cli, cluster, tmp_path):
     pytest.importorskip("torch")
     client, workers = cluster
@@ -38,6 +50,7 @@ def test_bench_equals_the_local_one_although_a_worker_is_killed(cli, cluster, tm
         busy = wait_for(lambda: [address for address, tasks in client.processing().items() if tasks])
         workers[busy[0]].kill()
 
+    import_module("sklearn.cluster")  # the limit reaches only the libraries that are loaded
     with threadpool_limits(1):  # as on a worker
         local = cli(*words, "--out", tmp_path / "here", "--jobs", 1).records
     with ThreadPoolExecutor() as threads:

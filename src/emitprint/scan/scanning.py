@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from emitprint import __version__, storage
-from emitprint.errors import InputError, UsageError
+from emitprint.errors import InputError
 from emitprint.inputs import load
 from emitprint.io.atomic import replacing
 from emitprint.io.sources import Source
@@ -25,7 +25,7 @@ from emitprint.registry.intake import reading_for
 from emitprint.scan.pieces import PIECE_SAMPLES, Span, divide
 from emitprint.scan.table import SCHEMA, placed
 from emitprint.scan.work import Done, Identification, Notes, Piece
-from emitprint.workers import Workers
+from emitprint.workers import Workers, prepare_output
 
 log = logging.getLogger(__name__)
 
@@ -70,8 +70,6 @@ def scan(
     **overrides: str | None,
 ) -> Summary:
     """`overrides` are the `rate`, `freq` and `format` of `load`. A bad file is logged as an error."""
-    if out.exists() and not out.is_dir():
-        raise UsageError(f"{out}: --out must be a folder")
     roster, judge = registry.judge()
     work = Identification(judge, reading_for(roster, signal), receiver, explain)
     # Workers need absolute paths, while the table keeps the user's spelling.
@@ -84,6 +82,7 @@ def scan(
             files[-1].divide_at(divide(source, work.reading, piece_samples) or [None])
         except OSError as error:
             log.error("%s", InputError(source.source, error.strerror or str(error)))
+    prepare_output(out)
     kept = _Kept(out / PIECES)
     resumed = sum(kept.recall(piece) for file in files for piece in file.pieces)
     unsettled = files
@@ -102,7 +101,7 @@ class _Kept:
     """The finished pieces, one file each."""
 
     def __init__(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(exist_ok=True)
         self._folder = folder
         self.notes: dict[str, Notes] = {}
 
