@@ -9,6 +9,7 @@ import pytest
 from radios import many
 
 from emitprint.bench import methods, runner
+from emitprint.bench.tables import Table, latex_file
 from emitprint.io.frames_file import write_frames
 from emitprint.recipes import BUILT_IN, all_recipes
 from emitprint.recipes.thresholded import ThresholdRecipe
@@ -184,6 +185,49 @@ def test_an_own_protocol_whose_name_stays_text(bench):
     assert r"50\% \textbackslash{}input\{y\}\_ \$z\$" in Path("out/report.tex").read_text("utf-8")
 
 
+def test_a_protocol_is_the_same_however_it_was_typed(bench):
+    for folder, name in (("Mon", "enroll.npz"), ("Fri", "test.npz")):
+        Path("data", folder).mkdir(parents=True)
+        Path(name).rename(Path("data", folder, "Take.npz"))
+    Path("clean.toml").write_text("""[[protocol]]
+        name = "mine"
+        kind = "files"
+        enroll = "Mon/Take.npz"
+        test = "Fri/Take.npz"
+        draw = "random"
+        recipes = ["default"]
+        sweep = { setting = "packets", values = [9] }""")
+    typed = r"""[[Protocol]]
+        Name = "mine"
+        KIND = "Files"
+        enroll = 'Mon\Take.npz'
+        test = "fri/take.NPZ"
+        draw = "RANDOM"
+        recipes = ["Default"]
+        Sweep = { Setting = "Packets", values = [9, 9] }"""
+    Path("typed.toml").write_bytes(typed.replace("\n", "\r").encode("utf-8-sig"))
+    (clean,), (other,) = (
+        bench(name, "--data", "data", recipes=()).records for name in ("clean.toml", "typed.toml")
+    )
+    for key in ("run", "recipe", "data_hash", "metrics"):
+        assert other[key] == clean[key]
+
+
+def test_a_name_is_one_device_however_its_accent_was_stored(bench):
+    for file, name, take in (("enroll.npz", "cafe\u0301", 0), ("test.npz", "caf\u00e9 ", 1)):
+        frames = many(range(2), 20, take)
+        write_frames(Path(file), frames.with_columns(device=np.where(frames.device == "r0", name, "r1")))
+    assert bench(*PAIR).records[0]["devices"] == {"enrolled": ["caf\u00e9", "r1"], "strangers": []}
+
+
+def test_latex_is_ascii_and_stays_on_the_page():
+    table = Table("", ["recipe", *"abcde"], [["é ß 東 a--b", *"12345"]] * 41, 1)
+    floats = list(table.latex("Caption."))
+    assert [text.count(r"\\") - 1 for text in floats] == [40, 1, 40, 1]
+    assert r"\'{e} \ss{} {[}U+6771{]} a-{}-{}b & 5 \\" in floats[3]
+    assert latex_file(floats * 10).count(r"\clearpage") == 2
+
+
 def test_the_list(cli):
     records = cli("bench", "--list", "--json").records
     assert sum(record["runs"] for record in records if record["family"].startswith("dpr")) == 33
@@ -208,6 +252,8 @@ def test_the_list(cli):
         (("--simulate", "--set", "known=9"), 2, "more transmitters"),
         (("--simulate", "--set", "known"), 2, "KEY=VALUE"),
         (("--simulate", "--set", "frr=nan"), 2, "frr"),
+        (("--simulate", "--set", "options={epocs=3}"), 2, "no recipe has the option 'epocs'"),
+        (("--simulate", "--set", "simulation={seed=1,Seed=2}"), 2, "`seed` is given twice"),
         (("--data", "absent"), 1, "no such file or folder"),
         (("--data", "."), 1, "ManySig.pkl"),
     ],

@@ -17,6 +17,7 @@ from emitprint.errors import InputError
 from emitprint.inputs import Inputs, Reading, load
 from emitprint.io.datasets import shen, wisig
 from emitprint.io.frames import Frames, is_set
+from emitprint.registry.roster import tidy_name
 from emitprint.signals.dsp import power
 from emitprint.simulate import Site, draws
 
@@ -153,6 +154,8 @@ class Labelled:
         _require_whole(inputs)
         if not is_set(frames.device).any():
             raise InputError(self.path, "holds no labelled burst")
+        names = {name: name and tidy_name(name) for name in set(frames.device)}  # as a registry has them
+        frames = frames.with_columns(device=np.array([names[name] for name in frames.device], object))
         return frames if self.packets is None else frames[np.sort(np.concatenate(list(self._kept(frames))))]
 
     def _kept(self, frames: Frames) -> Iterator[np.ndarray]:

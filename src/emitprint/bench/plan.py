@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -102,7 +103,7 @@ def plan(request: Request) -> list[Run]:
 def _named(entries: Sequence[Entry], wanted: str) -> list[Entry]:
     pattern = "*" if wanted.lower() == "all" else wanted.lower()
     found = [entry for entry in entries if fnmatchcase(entry.protocol.name.lower(), pattern)]
-    found = found or [entry for entry in entries if fnmatchcase(entry.family, pattern)]
+    found = found or [entry for entry in entries if fnmatchcase(entry.family.lower(), pattern)]
     if not found:
         raise UsageError(f"there is no protocol {wanted!r}; --list shows them")
     return found
@@ -112,9 +113,8 @@ def _check_overrides(request: Request, entries: Sequence[Entry]) -> None:
     for setting in request.settings:
         if not any(setting in entry.protocol.__struct_fields__ for entry in entries):
             raise UsageError(f"none of these protocols has the setting {setting!r}")
-    recipes = request.recipes or all_recipes()
     for option in request.options:
-        if not any(option in _options_of(recipe) for recipe in recipes):
+        if not _is_offered(option, request.recipes or all_recipes()):
             raise UsageError(f"none of these recipes has the option {option!r}")
     if min(request.splits, default=1) < 1:
         raise UsageError("splits are numbered from 1")
@@ -125,17 +125,20 @@ def _runs(entry: Entry, request: Request, locate: Locate | None) -> Iterator[Run
     fields = protocol.__struct_fields__
     settings = {name: value for name, value in request.settings.items() if name in fields}
     protocol = changed(changed(protocol, settings), {"options": dict(request.options)})
+    for option in protocol.options:
+        if not _is_offered(option, chain(request.recipes, protocol.recipes, all_recipes())):
+            raise UsageError(f"{protocol.name}: no recipe has the option {option!r}")
     sweep = protocol.sweep
     points: Sequence[int | float | None] = sweep.values if sweep else [None]
     if sweep and sweep.setting in settings:
         points = [getattr(protocol, sweep.setting)]
-    recipes = request.recipes or protocol.recipes or list(all_recipes())
+    recipes = [tidy_spec(recipe) for recipe in request.recipes or protocol.recipes or all_recipes()]
     if sweep and sweep.setting not in fields:
         recipes = [recipe for recipe in recipes if sweep.setting in _options_of(recipe)]
         if not recipes:
             log.warning("%s: left out: no recipe has the option %s", protocol.name, sweep.setting)
             return
-    for point in points:
+    for point in dict.fromkeys(points):
         step = {sweep.setting: point} if sweep else {}
         own = changed(protocol, step if step.keys() <= set(fields) else {"options": step})
         specs = {recipe: _with_run_options(recipe, own.options) for recipe in recipes}
@@ -144,8 +147,18 @@ def _runs(entry: Entry, request: Request, locate: Locate | None) -> Iterator[Run
             yield Run(entry.family, own, number, point, split, specs, protocol != entry.protocol)
 
 
+def _is_offered(option: str, recipes: Iterable[str]) -> bool:
+    return any(option in _options_of(recipe) for recipe in recipes)
+
+
 def _options_of(recipe: str) -> set[str]:
     return {option.name for option in dataclasses.fields(find_recipe(recipe)[0].Options)}
+
+
+def tidy_spec(recipe: str) -> str:
+    """So that `VQ` and `vq` are one row of the report."""
+    _, colon, options = recipe.partition(":")
+    return f"{spec_name(recipe)}{colon}{options.strip()}"
 
 
 def _with_run_options(recipe: str, options: Mapping[str, Any]) -> str:
@@ -159,17 +172,25 @@ def _with_run_options(recipe: str, options: Mapping[str, Any]) -> str:
 def _locate(request: Request, found: dict[str, Path], name: str) -> Path:
     """A file that a protocol names: at that path from the data folder, or by its last part anywhere below."""
     data = request.data or Path()
+    if not (data / name).exists():
+        name = name.replace("\\", "/")  # the protocol may have been written on Windows
     if request.protocols and data.is_file() and data.suffix.lower() == Path(name).suffix.lower():
         return data.absolute()  # the user has paired the two, whatever the file is called
     if name not in found:
-        last = Path(name).name.lower()
         if (data / name).exists() or Path(name).is_absolute():
             paths = [data / name] if (data / name).exists() else []
         else:
-            paths = sorted(path for path in (data, *data.rglob("*")) if path.name.lower() == last)
+            paths = _ending_like(name, [data, *data.rglob("*")])
         if not paths:
             raise _AbsentError(data / name, "there is no such file")
         if len(paths) > 1:
             raise InputError(data, f"holds both {paths[0]} and {paths[1]}; give --data the folder of one")
         found[name] = paths[0].absolute()
     return found[name]
+
+
+def _ending_like(name: str, paths: Iterable[Path]) -> list[Path]:
+    """Those with all of `name`'s parts at their end, in any letter case; else those with its last."""
+    parts = Path(name.lower()).parts
+    named = sorted(path for path in paths if (path.name.lower(),) == parts[-1:])
+    return [path for path in named if Path(str(path).lower()).parts[-len(parts) :] == parts] or named

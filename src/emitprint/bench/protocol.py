@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import tomllib
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -16,6 +18,7 @@ from emitprint.errors import UsageError
 from emitprint.recipes.recipe import DEFAULT_FRR, DEFAULT_SEED
 
 LARGEST_FILE = 1 << 20
+_CHOICES = ("kind", "draw", "setting")
 
 Count = Annotated[int, Meta(ge=1, le=100_000)]
 Spare = Annotated[int, Meta(ge=0, le=100_000)]
@@ -135,25 +138,29 @@ def built_in() -> list[Entry]:
     return [
         entry
         for file in sorted(folder.iterdir(), key=lambda file: file.name)
-        for entry in _entries(file.name, file.read_bytes())
+        for entry in _entries(file.name, file)
     ]
 
 
 def read_protocols(path: Path) -> list[Entry]:
     if not path.is_file() or path.stat().st_size > LARGEST_FILE:
         raise UsageError(f"{path}: a protocol must be a TOML file of at most {LARGEST_FILE >> 20} MiB")
-    return _entries(str(path), path.read_bytes())
+    return _entries(str(path), path)
 
 
 def changed(protocol: Protocol, settings: Mapping[str, Any]) -> Protocol:
     """`protocol` with `settings` in place of its own. Tables are merged."""
-    return _checked(protocol.name, _merged(msgspec.to_builtins(protocol), settings))
+    return _checked(protocol.name, _merged(msgspec.to_builtins(protocol), _folded(settings)))
 
 
-def _entries(source: str, content: bytes) -> list[Entry]:
+def setting_name(text: str) -> str:
+    return text.strip().lower().replace("-", "_")
+
+
+def _entries(source: str, path: Traversable) -> list[Entry]:
     try:
-        file = msgspec.convert(tomllib.loads(content.decode("utf-8-sig")), _File)
-    except (ValueError, RecursionError) as error:
+        file = msgspec.convert(_folded(tomllib.loads(path.read_text("utf-8-sig"))), _File)
+    except (ValueError, msgspec.ValidationError, RecursionError) as error:
         raise UsageError(f"{source}: not a protocol file in UTF-8 TOML: {error}") from error
     entries = []
     for table in (_merged(file.defaults, own) for own in file.protocol):
@@ -169,6 +176,18 @@ def _checked(source: str, table: Mapping[str, Any]) -> Protocol:
         return msgspec.convert(table, Protocol, strict=False)
     except msgspec.ValidationError as error:
         raise UsageError(f"{source}: {error}") from error
+
+
+def _folded(value: Any, key: str = "") -> Any:
+    """`value` with its keys, and its words that name a choice, as the structs spell them."""
+    if isinstance(value, Mapping):
+        names = [setting_name(name) for name in value]
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise UsageError(f"`{repeated[0]}` is given twice")
+        return {name: _folded(own, name) for name, own in zip(names, value.values(), strict=True)}
+    if isinstance(value, list):
+        return [_folded(item, key) for item in value]
+    return setting_name(value) if isinstance(value, str) and key in _CHOICES else value
 
 
 def _merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from emitprint.bench.results import file_name
 from emitprint.bench.runner import Attempt
 from emitprint.bench.scoring import SHIFTS
 from emitprint.bench.summary import Line, Section, Spread, sections
-from emitprint.bench.tables import DAGGER, PLUS_MINUS, Table, csv_text, markdown_text
+from emitprint.bench.tables import DAGGER, PLUS_MINUS, Table, csv_text, latex_file, markdown_text
 from emitprint.io.atomic import replacing
 from emitprint.recipes import find_recipe
 from emitprint.specs import spec_name
@@ -35,7 +35,7 @@ def write_report(attempts: Sequence[Attempt], out: Path) -> list[Section]:
         markdown += [f"## {markdown_text(section.title)}", markdown_text(about)]
         for table in tables(section):
             markdown += [f"### {table.title}", table.markdown()]
-            latex.append(table.latex(f"{section.title}: {table.title.lower()}. {about}"))
+            latex += table.latex(f"{section.title}: {table.title.lower()}. {about}")
         if any(section.swept or result.curves for result in section.results):
             picture = f"plots/{number:02}-{file_name(section.title)}.png"
             draw_section(section, out / picture)
@@ -44,7 +44,7 @@ def write_report(attempts: Sequence[Attempt], out: Path) -> list[Section]:
         markdown += ["## Failures and warnings", "\n".join(f"- {markdown_text(line)}" for line in remarks)]
     texts = {
         "report.md": "\n\n".join(markdown) + "\n",
-        "report.tex": "\n\n".join(latex) + "\n",
+        "report.tex": latex_file(latex),
         "report.csv": csv_text([row for section in gathered for row in _csv_rows(section)]),
     }
     for name, text in texts.items():

@@ -57,7 +57,7 @@ class Folder:
         self.path = path
 
     def result(self, heading: Heading) -> Result | None:
-        with suppress(OSError, ValueError):
+        with suppress(OSError, msgspec.DecodeError):
             result = msgspec.json.decode(self._result_path(heading).read_bytes(), type=Result)
             return result if result.key == heading.key else None
         return None
@@ -68,7 +68,7 @@ class Folder:
 
     def model(self, key: str) -> Trained | None:
         path = self._model_path(key)
-        with suppress(OSError, ValueError):
+        with suppress(OSError, msgspec.DecodeError):
             seconds, digest = msgspec.json.decode(
                 path.with_suffix(".json").read_bytes(), type=tuple[float, str]
             )

@@ -23,7 +23,7 @@ from emitprint.bench.results import Folder, Heading, Result, key_of
 from emitprint.errors import MissingExtraError
 from emitprint.progress import track
 from emitprint.recipes import find_recipe
-from emitprint.workers import Outcome, Workers
+from emitprint.workers import Outcome, Workers, prepare_output
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ def run_bench(runs: Sequence[Run], out: Path, workers: Workers) -> list[Attempt]
     needs_training = any(find_recipe(spec)[0].needs.model for run in runs for spec in run.recipes.values())
     if needs_training and not workers.cluster and not (find_spec("torch") and find_spec("onnx")):
         raise MissingExtraError("Every recipe but default", "train")
-    out.mkdir(parents=True, exist_ok=True)
+    prepare_output(out)
     folder = Folder(out)
     attempts = [Attempt(run, recipe) for run in runs for recipe in run.recipes]
     parts = list(dict.fromkeys(part for run in runs for part in run.split.parts))
@@ -91,6 +91,8 @@ def _train(wanted: Iterable[tasks.Training], folder: Folder, workers: Workers) -
     missing = [task for task in {task.key: task for task in wanted}.values() if not folder.model(task.key)]
     failures = {}
     for done, (task, outcome) in enumerate(_tracked("Training", workers, tasks.train, missing, len(missing))):
+        for level, text in outcome.messages:
+            log.log(min(level, logging.WARNING), "Training %s: %s", task.spec, text)
         if outcome.result:
             folder.keep_model(task.key, outcome.result)
             log.info("Trained %s (%d of %d)", task.spec, done + 1, len(missing))

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from emitprint.bench.plan import Run
+from emitprint.bench.plan import Run, tidy_spec
 from emitprint.bench.protocol import Shift
 from emitprint.bench.results import Result
 from emitprint.bench.runner import Attempt
@@ -76,7 +76,9 @@ def _section(title: str, attempts: Sequence[Attempt]) -> Section:
         results = [result for result in own if result]
         real = results and not any(result.simulated for result in results)
         figures = (
-            entry.figures for entry in published if real and (entry.at, entry.recipe) == (point, recipe)
+            entry.figures
+            for entry in published
+            if real and (entry.at, tidy_spec(entry.recipe)) == (point, recipe)
         )
         lines.append(Line(recipe, point, results, len(own) - len(results), next(figures, {})))
     return Section(title, runs, lines)

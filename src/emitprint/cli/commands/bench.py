@@ -69,6 +69,7 @@ def bench(
         return print_json(rows) if as_json else show_rows(rows)
     if (enroll is None) != (test is None):
         raise UsageError("--enroll and --test go together")
+    architecture = architecture and architecture.lower()
     if architecture not in (None, *_ARCHITECTURES):
         raise UsageError(f"the architecture is one of {', '.join(_ARCHITECTURES)}, not {architecture!r}")
     network = {_ARCHITECTURES[architecture]: architecture} if architecture else {}
@@ -102,11 +103,13 @@ def _setting(text: str) -> tuple[str, Any]:
     """A list or table is written as in TOML. Other text is converted by the setting that it goes to."""
     import tomllib
 
+    from emitprint.bench.protocol import setting_name
+
     name, equals, value = (part.strip() for part in text.partition("="))
     if equals and not value.startswith(("[", "{")):
-        return name, value
+        return setting_name(name), value
     try:
-        return name, tomllib.loads(f"value = {value}")["value"]
+        return setting_name(name), tomllib.loads(f"value = {value}")["value"]
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         examples = "unseen=3 or simulation={snr_db=15}"
         raise UsageError(f"--set takes KEY=VALUE, such as {examples}, not {text[:100]!r}") from error
