@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+import time
 from contextlib import closing
 
 import numpy as np
@@ -17,7 +18,7 @@ from scene import ENROLLED, OPTIONS, RATE, STRANGER, TUNING, air, until
 from emitprint import InputError, Registry, load
 from emitprint.io.datatypes import CU8
 from emitprint.io.live import Patience
-from emitprint.monitor import discovery
+from emitprint.monitor import discovery, keeper
 
 MIXED = ((*ENROLLED, STRANGER), 3)
 QUICK = Patience(stall=0.3, first_retry=0.01, longest_retry=0.05)
@@ -48,8 +49,20 @@ def test_rtl_tcp_gives_the_verdicts_of_the_file_however_it_is_chunked(watching, 
     stored = air(*MIXED)[0]
     with RtlTcpServer([stored], chunks) as server, watching(server.url, duration=seconds_of(stored)) as seen:
         seen.thread.join()
-        assert len(seen.registry.sightings()) == 12
     assert outcome(seen.verdicts) == from_file
+
+
+def test_what_is_rejected_while_rtl_tcp_retunes_is_not_kept_and_raises_nothing(watching):
+    # Each connection opens with a transfer from another band, and goes on with an enrolled device.
+    other_band, own = air((STRANGER,), 8)[0][: 1 << 18], [air((0,), 3, take)[0] for take in (1, 2)]
+    script = [other_band, own[0], Drop(), other_band, own[1]]
+    duration = seconds_of(b"".join([other_band, other_band, *own]))
+    with RtlTcpServer(script) as server, watching(server.url, patience=QUICK, duration=duration) as seen:
+        seen.thread.join()
+        assert [one.device for one in seen.registry.sightings()] == ["tx00"] * 6
+        assert seen.registry.unknown_count() == 0
+    assert sum(one.verdict == "unknown" for one in seen.verdicts) >= 10
+    assert [event.event for event in seen.events] == ["outage", "recovered"]
 
 
 def test_a_zmq_socket_gives_the_verdicts_of_the_file(watching, from_file):
@@ -92,20 +105,41 @@ def test_a_file_on_standard_input_is_whole_and_its_stranger_is_discovered(site, 
         assert [one.device for one in registry.devices() if not one.confirmed] == ["new-1"]
 
 
+def cut_off(folder):
+    """The air up to 2 ms after its last burst, which only a flush can then bring out."""
+    last = load(scene.write(folder / "air.cu8", *MIXED), **TUNING).frames()[-1:]
+    return air(*MIXED)[0][: 2 * int(last.start[0] + last.span[0] + 0.002 * RATE)]
+
+
+def test_the_burst_before_an_outage_does_not_wait_for_the_recovery(watching, tmp_path):
+    with RtlTcpServer([cut_off(tmp_path)]) as server, watching(server.url, patience=QUICK) as seen:
+        until(lambda: len(seen.verdicts) == 12)
+    outage = [event for event in seen.events if event.event == "outage"][-1]
+    assert seen.verdicts[-1].timestamp < outage.timestamp
+
+
+def test_timestamps_follow_a_clock_that_is_set_back(watching, monkeypatch):
+    gate, clock = threading.Event(), time.time
+    script = gated(air(ENROLLED, 1)[0], gate, [air(ENROLLED, 1, 2)[0]])
+    with RtlTcpServer(script) as server, watching(server.url, patience=QUICK) as seen:
+        until(lambda: len(seen.verdicts) == 3)
+        monkeypatch.setattr(time, "time", lambda: clock() - 3600)
+        gate.set()
+        until(lambda: len(seen.verdicts) == 6)
+    assert seen.verdicts[-1].timestamp < seen.verdicts[0].timestamp - 3000
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send these to one process")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_loses_nothing(site, tmp_path, number):
-    stored = air(*MIXED)[0]
-    last = load(scene.write(tmp_path / "air.cu8", *MIXED), **TUNING).frames()[-1:]
-    # The stream falls silent 2 ms after the last burst, which only a flush can then bring out.
-    with RtlTcpServer([stored[: 2 * int(last.start[0] + last.span[0] + 0.002 * RATE)]]) as server:
-        command = [sys.executable, "-m", "emitprint", "watch", site, server.url, *OPTIONS, "--json"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-            before = list(itertools.takewhile(lambda line: '"outage"' not in line, process.stdout))
-            process.send_signal(number)
-            after = list(process.stdout)
+    command = [sys.executable, "-m", "emitprint", "watch", site, "-", *OPTIONS, "--json"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        process.stdin.buffer.write(cut_off(tmp_path))
+        process.stdin.flush()
+        before = list(itertools.islice((line for line in process.stdout if '"verdict"' in line), 11))
+        process.send_signal(number)
+        after = list(process.stdout)
     assert process.returncode == 0
-    assert sum('"verdict"' in line for line in before) < 12
     assert sum('"verdict"' in line for line in before + after) == 12
     with Registry(site) as registry:
         assert len(registry.sightings()) == 12
@@ -113,10 +147,12 @@ def test_a_signal_loses_nothing(site, tmp_path, number):
 
 
 def test_a_stall_and_a_restart_are_reported_and_outlasted(watching):
-    parts = [air(ENROLLED, 1, take) for take in (1, 2, 3)]
-    script = [parts[0][0], Stall(0.45), parts[1][0], Restart(0.1), parts[2][0]]
+    parts, gate = [air(ENROLLED, 1, take) for take in (1, 2, 3)], threading.Event()
+    script = gated(parts[0][0], gate, [parts[1][0], Restart(0.1), parts[2][0]])
     duration = sum(seconds_of(stored) for stored, _ in parts)
     with RtlTcpServer(script) as server, watching(server.url, patience=QUICK, duration=duration) as seen:
+        until(lambda: seen.verdicts and seen.watch.status().state == "outage")
+        gate.set()
         seen.thread.join()
     assert [one.nearest for one in seen.verdicts] == [sender for _, senders in parts for sender in senders]
     assert [event.event for event in seen.events][-4:] == ["outage", "recovered"] * 2
@@ -151,13 +187,15 @@ def gated(first, gate, rest):
     yield from rest
 
 
-def test_another_connections_enrolment_is_picked_up(watching, site):
+def test_an_enrolment_by_another_process_is_picked_up(watching, site):
     gate, stranger = threading.Event(), [air((STRANGER,), 4, take)[0] for take in (1, 2)]
     script = gated(stranger[0], gate, itertools.repeat(stranger[1]))
     with RtlTcpServer(script, sample_rate=RATE) as server, watching(server.url) as seen:
         until(lambda: len(seen.verdicts) >= 3)
         assert {one.verdict for one in seen.verdicts} == {"unknown"}
-        scene.enrol(site, [STRANGER])
+        take = scene.write(site.parent / "newcomer.cu8", (STRANGER,), 20, 0)
+        words = ["enroll", site, take, *OPTIONS, "--device", f"tx{STRANGER:02}"]
+        subprocess.run([sys.executable, "-m", "emitprint", *words], capture_output=True, check=True)
         gate.set()
         until(lambda: seen.verdicts[-1].device == f"tx{STRANGER:02}")
 
@@ -165,7 +203,7 @@ def test_another_connections_enrolment_is_picked_up(watching, site):
 def test_verdicts_do_not_wait_for_a_locked_registry(watching, site):
     gate = threading.Event()
     with (
-        RtlTcpServer(gated(b"", gate, [air(*MIXED)[0]])) as server,
+        RtlTcpServer(gated(b"", gate, [air(ENROLLED, 4)[0]])) as server,
         watching(server.url) as seen,
         closing(sqlite3.connect(site, isolation_level=None)) as other,
     ):
@@ -176,25 +214,31 @@ def test_verdicts_do_not_wait_for_a_locked_registry(watching, site):
         assert len(registry.sightings()) == len(seen.verdicts)
 
 
-def test_a_full_disk_is_reported_once_and_outlasted(watching, monkeypatch, caplog):
-    attempts = []
+def test_a_full_disk_is_reported_once_and_outlasted(watching, monkeypatch):
+    attempts, is_full, remember = [], True, Registry.remember
 
     def fail(self, batches):
+        if not is_full:
+            return remember(self, batches)
         attempts.append(batches)
         raise InputError("site.db", "database or disk is full")
 
     monkeypatch.setattr(Registry, "remember", fail)
-    with RtlTcpServer([air(*MIXED)[0]]) as server, watching(server.url) as seen:
-        until(lambda: len(attempts) >= 2 and len(seen.verdicts) >= 11)
-        monkeypatch.undo()
-        until(lambda: len(seen.registry.sightings()) >= 11)
-    assert caplog.text.count("disk is full") == 1
+    monkeypatch.setattr(keeper, "RETRY_SECONDS", 0)
+    with RtlTcpServer([air(ENROLLED, 4)[0]]) as server, watching(server.url) as seen:
+        until(lambda: len(attempts) >= 2 and len(seen.verdicts) == 12)
+        assert seen.watch.status().storage_fault == "database or disk is full"
+        is_full = False
+        until(lambda: any(event.event == "storage_recovered" for event in seen.events))
+        assert len(seen.registry.sightings()) == 12
+    told = [event.event for event in seen.events if event.event.startswith("storage")]
+    assert told == ["storage_failed", "storage_recovered"]
 
 
 def test_a_stranger_is_discovered_while_watching_and_stays_unconfirmed(watching, monkeypatch):
     monkeypatch.setattr(discovery, "SHORTEST_PAUSE", 0.3)
     gate = threading.Event()
-    script = gated(air((STRANGER,), 20)[0], gate, itertools.repeat(air((STRANGER,), 4, 2)[0]))
+    script = gated(air((STRANGER,), 28)[0], gate, itertools.repeat(air((STRANGER,), 4, 2)[0]))
     with RtlTcpServer(script) as server, watching(server.url, discover=True, backlog=0.2) as seen:
         until(lambda: any(event.event == "new_device" for event in seen.events))
         gate.set()

@@ -33,7 +33,13 @@ Mqtt = Annotated[
     ),
 ]
 
-_COLOURS = {"spoof": "red", "new_device": "cyan", "recovered": "green"}
+_COLOURS = {
+    "spoof": "red",
+    "storage_failed": "red",
+    "new_device": "cyan",
+    "recovered": "green",
+    "storage_recovered": "green",
+}
 
 
 def say_event(event: Event) -> None:

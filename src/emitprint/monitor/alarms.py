@@ -11,6 +11,9 @@ import math
 from collections import OrderedDict
 from dataclasses import dataclass
 
+import numpy as np
+
+from emitprint.io.frames import is_set
 from emitprint.judging import addresses
 from emitprint.judging.verdicts import UNKNOWN, UNUSABLE, Verdict, Verdicts
 from emitprint.monitor.events import SPOOF, STRANGER, Event, Throttle
@@ -21,9 +24,8 @@ MOST_A_MINUTE = 10
 MOST_SUBJECTS = 10_000
 
 _TRAFFIC_SECONDS = 3600.0
-_FALSE_ALARMS_AN_HOUR = (
-    0.01  # a subject, at most, while its owner is rejected independently at the rate below
-)
+# For each subject, at most, while its owner is rejected independently at the rate below.
+_FALSE_ALARMS_AN_HOUR = 0.01
 _FRR_ALLOWANCE = 2.0  # a budget is met on average, not by every device on every day
 _INTRUDED_RATE = 0.6
 # A sensor sends each message several times over, and the copies tend to be rejected together.
@@ -39,11 +41,9 @@ class _Subject:
     told: float = -math.inf
     latest: tuple[str | None, float] = (None, -math.inf)  # the source and time of its latest burst
 
-    def is_copy(self, verdict: Verdict) -> bool:
-        if verdict.time is None or verdict.claimed:
-            return False
-        (source, time), self.latest = self.latest, (verdict.source, verdict.time)
-        return source == verdict.source and 0 < verdict.time - time < _COPY_SECONDS
+    def is_copy(self, source: str | None, time: float) -> bool:
+        (last_source, last_time), self.latest = self.latest, (source, time)
+        return source == last_source and 0 < time - last_time < _COPY_SECONDS
 
     def weigh(self, weight: float, now: float) -> bool:
         """Add one burst, and say whether the evidence is enough."""
@@ -62,31 +62,35 @@ class Alarms:
 
     def raised_by(self, verdicts: Verdicts, roster: Roster, now: float) -> list[Event]:
         """`now` is in seconds on any steady clock."""
-        usual = min(max(_FRR_ALLOWANCE * roster.frr, 0.02), _INTRUDED_RATE / 2)
-        against = math.log(_INTRUDED_RATE / usual)
-        in_favour = math.log((1 - _INTRUDED_RATE) / (1 - usual))
-        events = []
-        for verdict, receiver in zip(verdicts, verdicts.bursts.receiver, strict=True):
-            if verdict.verdict == UNUSABLE:
-                continue
-            owner = _trusted_owner(verdict.claimed, roster)
-            weight = against if verdict.verdict == UNKNOWN else in_favour
-            if verdict.alert == addresses.SPOOF and verdict.device:
-                weight = 2 * against  # genuine bursts pass as another device far more rarely than they fail
-            subject = self._subject((verdict.claimed, None if verdict.claimed else verdict.nearest), now)
-            weight *= _COPY_WEIGHT if subject.is_copy(verdict) else 1
-            is_due = subject.weigh(weight, now) and now - subject.told >= REPEAT_SECONDS
-            if is_due and self._throttle.allows(SPOOF if owner else STRANGER, now):
-                events.append(_event(verdict, owner, receiver, subject.suspects))
-                subject.told, subject.suspects = now, 0
+        verdicts = verdicts[verdicts.verdict != UNUSABLE]
+        bursts, events = verdicts.bursts, []
+        columns = (bursts.claimed, verdicts.nearest, bursts.source, bursts.time, _weights(verdicts, roster))
+        for row, (claimed, nearest, source, time, weight) in enumerate(
+            zip(*(column.tolist() for column in columns), strict=True)
+        ):
+            subject = self._subject((claimed, None if claimed else nearest), now)
+            share = _COPY_WEIGHT if not claimed and subject.is_copy(source, time) else 1
+            if subject.weigh(share * weight, now) and now - subject.told >= REPEAT_SECONDS:
+                owner = _trusted_owner(claimed, roster)
+                if self._throttle.allows(SPOOF if owner else STRANGER, now):
+                    events.append(_event(verdicts[row], owner, bursts.receiver[row], subject.suspects))
+                    subject.told, subject.suspects = now, 0
         return events
 
     def _subject(self, key: tuple[str | None, str | None], now: float) -> _Subject:
-        subject = self._subjects.setdefault(key, _Subject(now))
+        subject = self._subjects.get(key) or self._subjects.setdefault(key, _Subject(now))
         self._subjects.move_to_end(key)
         if len(self._subjects) > MOST_SUBJECTS:
             self._subjects.popitem(last=False)
         return subject
+
+
+def _weights(verdicts: Verdicts, roster: Roster) -> np.ndarray:
+    usual = min(max(_FRR_ALLOWANCE * roster.frr, 0.02), _INTRUDED_RATE / 2)
+    against, in_favour = math.log(_INTRUDED_RATE / usual), math.log((1 - _INTRUDED_RATE) / (1 - usual))
+    # Genuine bursts pass as another device far more rarely than they fail.
+    borrowed = (verdicts.alert == addresses.SPOOF) & is_set(verdicts.device)
+    return np.select([borrowed, verdicts.verdict == UNKNOWN], [2 * against, against], in_favour)
 
 
 def _trusted_owner(address: str | None, roster: Roster) -> str | None:

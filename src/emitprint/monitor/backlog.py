@@ -27,7 +27,7 @@ class Backlog:
         self.dropped_samples = 0
         self._rate, self._patient, self._seconds = sample_rate, patient, seconds
         self._room = min(seconds * sample_rate, MOST_BACKLOG_SAMPLES)
-        self._blocks: deque[Block] = deque()
+        self._blocks: deque[Block | None] = deque()
         self._changed = threading.Condition()
         self._closed = False
 
@@ -47,13 +47,19 @@ class Backlog:
         finally:
             self.close()
 
+    def note_outage(self) -> None:
+        """Have the iteration give None after the blocks so far: no more of their segment will come."""
+        with self._changed:
+            self._blocks.append(None)
+            self._changed.notify_all()
+
     def close(self) -> None:
         """End the iteration once what is held has been taken, and make nobody wait any longer."""
         with self._changed:
             self._closed = True
             self._changed.notify_all()
 
-    def __iter__(self) -> Iterator[Block]:
+    def __iter__(self) -> Iterator[Block | None]:
         while True:
             with self._changed:
                 # The timeout lets Ctrl-C through on Windows.
@@ -62,7 +68,7 @@ class Backlog:
                 if not self._blocks:
                     return
                 block = self._blocks.popleft()
-                self.held -= len(block.samples)
+                self.held -= len(block.samples) if block else 0
                 self._changed.notify_all()
             yield block
 

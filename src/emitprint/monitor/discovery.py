@@ -70,7 +70,7 @@ class Discovery:
                 self._waiting_since = None
                 try:
                     self._run()
-                except (EmitprintError, OSError) as error:
+                except (EmitprintError, OSError, msgspec.DecodeError) as error:
                     log.warning("Discovery failed: %s", error)
                     self._pause = LONGEST_PAUSE
                 self._rested_at = time.monotonic() + _REST * (time.monotonic() - began)

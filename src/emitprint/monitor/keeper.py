@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import logging
 import threading
+import time
 
-from emitprint.errors import EmitprintError
+from emitprint.errors import EmitprintError, InputError
 from emitprint.judging.judge import Judge
 from emitprint.registry import Registry
 from emitprint.registry.roster import Roster
 from emitprint.registry.sightings import Judged
 
-log = logging.getLogger(__name__)
-
 MOST_UNSTORED_BYTES = 128 << 20
+RETRY_SECONDS = 5.0  # a write that fails may first have done all of its work
 _BYTES_A_BATCH = 8192  # its columns, whatever its frames hold
 
 
@@ -22,32 +21,58 @@ class Keeper:
 
     def __init__(self, registry: Registry) -> None:
         self.present: tuple[Roster, Judge] | None = None  # None while no device is enrolled
-        self.unstored_bursts = 0  # given up on, because the registry could not be written
+        self.fault: str | None = None  # why the registry cannot be used now
+        self._abandoned = 0  # bursts for which there was no more room to wait
         self._registry = registry
         self._waiting: list[Judged] = []
         self._waiting_bytes = 0
-        self._is_failing = False
+        self._retry_at = 0.0
         self._changed = threading.Condition()
-        self.refresh()
+        self._refresh()
 
     def add(self, batch: Judged) -> None:
         """Waits only if storing has fallen far behind."""
         with self._changed:
-            self._changed.wait_for(lambda: self._waiting_bytes < MOST_UNSTORED_BYTES or self._is_failing)
+            self._changed.wait_for(lambda: self._waiting_bytes < MOST_UNSTORED_BYTES or self.fault)
             if self._waiting_bytes >= MOST_UNSTORED_BYTES:
-                self.unstored_bursts += len(batch.frames)
+                self._abandoned += len(batch.frames)
                 return
             self._waiting.append(batch)
             self._waiting_bytes += _size(batch)
 
-    def refresh(self) -> None:
+    def sync(self) -> list[Judged]:
+        """Returns what it stored. A fault such as a full disk is noted in `fault`, and outlasted."""
+        stored = []
+        try:
+            self._refresh()
+            if time.monotonic() < self._retry_at:
+                return []
+            stored, self.fault = self._store(), None
+        except Exception as error:
+            self._retry_at = time.monotonic() + RETRY_SECONDS
+            with self._changed:
+                self.fault = error.cause if isinstance(error, InputError) else repr(error)
+                self._changed.notify_all()
+        return stored
+
+    def finish(self) -> list[Judged]:
+        """Store what still waits, and return it. Raises InputError if any verdict goes unstored."""
+        cause = "the registry could not be written for too long"
+        try:
+            stored = self._store()
+        except InputError as error:
+            stored, cause = [], error.cause
+        if lost := self._abandoned + sum(len(batch.frames) for batch in self._waiting):
+            raise InputError(self._registry.path, f"{cause}; {lost:,} of the verdicts given are not stored")
+        return stored
+
+    def _refresh(self) -> None:
         try:
             self.present = self._registry.judge()
         except EmitprintError:
             self.present = self._registry.judge() if self._registry.roster.devices else None
 
-    def store(self) -> list[Judged]:
-        """Write what waits, and return it."""
+    def _store(self) -> list[Judged]:
         batches = self._waiting[:]
         if batches:
             self._registry.remember(batches)
@@ -56,22 +81,6 @@ class Keeper:
             self._waiting_bytes -= sum(map(_size, batches))
             self._changed.notify_all()
         return batches
-
-    def sync(self) -> list[Judged]:
-        """Like `store` and `refresh`, but a fault such as a full disk is logged once and outlasted."""
-        stored = []
-        try:
-            stored = self.store()
-            self.refresh()
-        except Exception as error:
-            if not self._is_failing:
-                log.warning("%s; verdicts go on, and are stored when that is possible again", error)
-            with self._changed:
-                self._is_failing = True
-                self._changed.notify_all()
-        else:
-            self._is_failing = False
-        return stored
 
 
 def _size(batch: Judged) -> int:

@@ -50,11 +50,13 @@ class Monitor:
         if self._discovery:
             self._discovery.cancel()
 
-    def observe(self, verdicts: Verdicts, roster: Roster) -> None:
+    def observe(self, verdicts: Verdicts, roster: Roster, evidence: Verdicts | None = None) -> None:
+        """`evidence` is those of `verdicts` that count towards events, if not all do."""
         with self._lock:
             for listener in self.on_verdicts:
                 listener(verdicts)
-            for event in self._alarms.raised_by(verdicts, roster, time.monotonic()):
+            evidence = verdicts if evidence is None else evidence
+            for event in self._alarms.raised_by(evidence, roster, time.monotonic()):
                 self.tell(event)
                 if self._discovery:
                     self._discovery.hasten()

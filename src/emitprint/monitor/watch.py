@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import math
 import threading
 import time
@@ -19,17 +18,24 @@ from emitprint.io.frames import Frames
 from emitprint.io.live import Patience, SourceEvent, open_live
 from emitprint.io.sources import Block, Overrides
 from emitprint.monitor.backlog import BACKLOG_SECONDS, Backlog
-from emitprint.monitor.events import DROPPED, OUTAGE, RECOVERED, Event, Throttle
+from emitprint.monitor.events import (
+    DROPPED,
+    OUTAGE,
+    RECOVERED,
+    STORAGE_FAILED,
+    STORAGE_RECOVERED,
+    Event,
+    Throttle,
+)
 from emitprint.monitor.keeper import Keeper
 from emitprint.monitor.monitor import Monitor
 from emitprint.registry.intake import reading_for
 from emitprint.registry.sightings import Judged
 from emitprint.signals import DEFAULT_SIGNAL, cutting, find_front_end
 
-log = logging.getLogger(__name__)
-
 SYNC_SECONDS = 0.25
 MOST_OUTAGES_A_MINUTE = 5
+_CLOCK_STEP_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,7 @@ class WatchStatus:
     backlog_seconds: float
     dropped_blocks: int
     dropped_seconds: float
+    storage_fault: str | None  # why verdicts cannot be stored now
 
 
 class Watch:
@@ -75,9 +82,10 @@ class Watch:
         self._backlog = Backlog(self._source.sample_rate, patient=source == "-", seconds=backlog)
         self._newest = Block(np.empty(0, np.complex64), 0, frequency=self._source.frequency)
         self._bursts, self._latest_timestamp = 0, 0.0
+        self._tuned_from = 0  # samples before this one may be of the radio's earlier tuning
         self._ending: str | None = None
         self._link = SourceEvent("recovered", source, "", 0)
-        self._told_link, self._told_drops = RECOVERED, 0
+        self._told_link, self._told_drops, self._told_fault = RECOVERED, 0, False
         self._outages, self._drops = Throttle(MOST_OUTAGES_A_MINUTE), Throttle(1)
         self._telling = threading.Lock()
 
@@ -102,10 +110,8 @@ class Watch:
             ending = "ended"
         finally:
             self._ending = ending
-            self._note(self._keeper.store())
+            self._note(self._keeper.finish())
         self._tell_of_drops(is_last=True)
-        if self._keeper.unstored_bursts:
-            log.warning("%d verdicts could not be stored in the registry", self._keeper.unstored_bursts)
         return self.status()
 
     def stop(self) -> None:
@@ -125,18 +131,23 @@ class Watch:
             backlog_seconds=self._backlog.held / rate,
             dropped_blocks=self._backlog.dropped_blocks,
             dropped_seconds=self._backlog.dropped_samples / rate,
+            storage_fault=self._keeper.fault,
         )
 
     def _identify_all(self) -> None:
-        for reading, blocks in groupby(self._blocks(), lambda _: self._reading()):
+        # An outage ends a group, so that the bursts just before it do not wait for the source's return.
+        for reading, blocks in groupby(self._blocks(), lambda block: self._reading() if block else None):
             if reading:
                 signal = reading.signal or DEFAULT_SIGNAL
-                for frames in cutting.cut(self._source, signal, reading.working, blocks):
+                for frames in cutting.cut(self._source, signal, reading.working, filter(None, blocks)):
                     self._identify(frames, reading)
 
-    def _blocks(self) -> Iterator[Block]:
+    def _blocks(self) -> Iterator[Block | None]:
+        is_reopened = True
         for block in self._backlog:
-            self._newest = block
+            if block and is_reopened:
+                self._tuned_from = block.start + self._source.link.tuning_samples
+            self._newest, is_reopened = block or self._newest, block is None
             yield block
 
     def _reading(self) -> Reading | None:
@@ -149,13 +160,19 @@ class Watch:
             return  # the enrolment that these were cut for has been taken back
         judged = Judged.of(*present, self._placed(frames))
         self._bursts += len(frames)
-        self._keeper.add(judged)
-        self._monitor.observe(judged.verdicts, judged.roster)
+        # A burst that is rejected while the radio retunes may be of another band, and proves nothing.
+        sound = judged.scores.accepted | (frames.start >= self._tuned_from)
+        kept = judged if sound.all() else Judged.of(*present, judged.frames[sound])
+        if sound.any():
+            self._keeper.add(kept)
+        self._monitor.observe(judged.verdicts, judged.roster, kept.verdicts)
 
     def _placed(self, frames: Frames) -> Frames:
         """Times count back from the newest block, since a radio's clock strays by seconds in a week."""
         behind = (self._newest.start - frames.start) / self._source.sample_rate
         arrival = (self._newest.timestamp or time.time()) - behind
+        if self._latest_timestamp > arrival[-1] + _CLOCK_STEP_SECONDS:  # the clock has been set back
+            self._latest_timestamp = 0.0
         timestamp = np.maximum.accumulate(np.maximum(arrival, self._latest_timestamp))
         self._latest_timestamp = timestamp[-1]
         index = self._bursts + np.arange(len(frames))
@@ -165,6 +182,7 @@ class Watch:
         while not is_over.wait(SYNC_SECONDS):
             self._note(self._keeper.sync())
             self._tell_of_link()
+            self._tell_of_storage()
             self._tell_of_drops()
 
     def _note(self, stored: list[Judged]) -> None:
@@ -173,6 +191,8 @@ class Watch:
 
     def _on_source_event(self, event: SourceEvent) -> None:
         self._link = event
+        if event.kind == OUTAGE:
+            self._backlog.note_outage()
         self._tell_of_link()
 
     def _tell_of_link(self) -> None:
@@ -184,6 +204,16 @@ class Watch:
             ):
                 self._told_link = link.kind
                 self._monitor.tell(Event(link.kind, link.detail, link.timestamp, link.source, self._receiver))
+
+    def _tell_of_storage(self) -> None:
+        fault = self._keeper.fault
+        if bool(fault) != self._told_fault:
+            self._told_fault = bool(fault)
+            kind = STORAGE_FAILED if fault else STORAGE_RECOVERED
+            message = (
+                f"{fault}; verdicts go on, and wait to be stored" if fault else "verdicts are stored again"
+            )
+            self._monitor.tell(Event(kind, message, source=self._source.source, receiver=self._receiver))
 
     def _tell_of_drops(self, is_last: bool = False) -> None:
         status = self.status()

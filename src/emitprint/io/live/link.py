@@ -30,6 +30,7 @@ class Link(ABC):
     sample_rate: float
     frequency: float | None
     reopens_when_silent = True
+    tuning_samples = 0  # after each `open`, this many may have been taken at an earlier tuning
 
     @abstractmethod
     def open(self) -> None: ...

@@ -14,6 +14,8 @@ DEFAULT_PORT = 1234
 CONNECT_SECONDS = 3.0
 
 _GREETING_BYTES = 12
+# The server starts its first transfer from the dongle as it greets, and only then reads our commands.
+_TRANSFER_SAMPLES, _TUNING_SECONDS = 1 << 17, 0.25
 _SET_FREQUENCY, _SET_RATE, _SET_GAIN_MODE, _SET_GAIN = 1, 2, 3, 4
 
 
@@ -25,6 +27,7 @@ class RtlTcpLink(Link):
         self.sample_rate = require_rate(spec, choices.sample_rate)
         self.frequency = choices.frequency
         self._commands = _commands(self.sample_rate, self.frequency, gain)
+        self.tuning_samples = max(_TRANSFER_SAMPLES, round(_TUNING_SECONDS * self.sample_rate))
         self._socket: socket.socket | None = None
 
     def open(self) -> None:
