@@ -43,7 +43,7 @@ def test_every_route_but_health_needs_the_token(serve):
     ],
 )
 def test_other_names_and_pages_are_refused_even_without_a_token(serve, headers, status):
-    response = serve(token=None, hosts=["radio.example"]).get("/api/devices", headers=headers)
+    response = serve(token=None, hosts=["Radio.Example:8433"]).get("/api/devices", headers=headers)
     assert response.status_code == status
     assert "access-control-allow-origin" not in response.headers
     assert "frame-ancestors 'none'" in response.headers["content-security-policy"]
@@ -99,7 +99,7 @@ def test_unsafe_or_impossible_settings_are_refused(cli, serve, tmp_path):
         return cli("serve", tmp_path / "site.db", *arguments, status=status).stderr
 
     (tmp_path / "empty").touch()
-    assert "at least 16" in complaint("--token-file", tmp_path / "empty")
+    assert "empty: a token needs at least 16" in complaint("--token-file", tmp_path / "empty")
     assert "loopback" in complaint("--no-token", "--host", "0.0.0.0")
     assert "--source" in complaint("--rate", "250k")
     assert "PEM" in complaint("--certificate", tmp_path / "empty")

@@ -1,6 +1,8 @@
 import io
 import itertools
 import json
+import subprocess
+import sys
 import tarfile
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +20,7 @@ from emitprint import InputError
 from emitprint.io.datatypes import CU8
 from emitprint.io.frames_file import write_frames
 from emitprint.io.sigmf_writer import write_recording
-from emitprint.server import feed
+from emitprint.server import feed, receiving
 
 
 def answer(response):
@@ -128,6 +130,23 @@ def test_an_option_in_the_form_is_refused_rather_than_ignored(client, upload):
     assert "no file" in client.post("/api/identify", content=b"samples").json()["detail"]
 
 
+def test_a_form_gives_its_files_whole_however_it_arrives(client, upload, monkeypatch):
+    def post(body):
+        pieces = (body[at : at + 997] for at in range(0, len(body), 997))
+        return client.post("/api/identify?remember=false", content=pieces, headers=kind)
+
+    monkeypatch.setattr(receiving, "_BYTES_A_TURN", 3000)
+    files = [*upload(bursts(0, 9, take=1), "café; 1.npz"), *upload(bursts(1, 9, take=1), "b.npz")]
+    form = client.build_request("POST", "/", files=files)
+    body, kind = form.read(), {"Content-Type": form.headers["Content-Type"]}
+    found = [(verdict["source"], verdict["nearest"]) for verdict in answer(post(body))["verdicts"]]
+    assert found == [("café; 1.npz", "r0")] * 9 + [("b.npz", "r1")] * 9
+    assert post(body[:-200]).json() == {"detail": "the upload was cut short"}
+    assert "not multipart" in post(body.replace(b"Content-Type:", b"Content Type")).json()["detail"]
+    monkeypatch.setattr(receiving, "MOST_FILES", 1)
+    assert "up to 1 files" in post(body).json()["detail"]
+
+
 def test_no_answer_shows_where_the_servers_files_are(client, cli, tmp_path):
     write_frames(tmp_path / "today.npz", bursts(0, take=1))
     cli("identify", client.registry.path, tmp_path / "today.npz")
@@ -210,6 +229,18 @@ def test_metrics_are_what_prometheus_reads(client, upload):
     assert values["emitprint_devices", "true"] == 3
     assert values["emitprint_request_seconds_count", "/api/identify", "200"] == 1
     assert values["emitprint_request_seconds_count", "other", "404"] == 1
+
+
+def test_an_enrolment_by_another_process_is_picked_up(client, upload, tmp_path):
+    def senders():
+        result = answer(client.post("/api/identify", files=upload(bursts(6, 6, take=1))))
+        return {verdict["device"] for verdict in result["verdicts"]}
+
+    assert senders() == {None}
+    write_frames(tmp_path / "newcomer.npz", bursts(6, 20))
+    words = ["enroll", client.registry.path, tmp_path / "newcomer.npz"]
+    subprocess.run([sys.executable, "-m", "emitprint", *words], capture_output=True, check=True)
+    assert "r6" in senders()
 
 
 def test_a_source_waits_for_the_first_enrolment_and_its_outage_shows(serve):

@@ -118,6 +118,16 @@ def test_strangers_appear_live_and_are_named_merged_and_dismissed(page, client, 
     send(1)
 
 
+def test_one_rejection_is_not_called_a_spoof_until_more_follow(page, serve, upload):
+    client = serve()
+    client.registry.enroll(bursts(0, 20).with_columns(claimed="aa"))
+    page.goto(client.server.login_link)
+    client.post("/api/identify", files=upload(bursts(6, 1).with_columns(claimed="aa")))
+    expect(page.locator("#verdicts .badge")).to_have_text(["unknown", "mismatch"])
+    client.post("/api/identify", files=upload(bursts(6, 4, take=1).with_columns(claimed="aa")))
+    expect(page.locator("#verdicts .badge.spoof")).to_have_count(5)
+
+
 def test_the_api_page_works_with_no_network(page, client):
     page.goto(client.server.login_link)
     page.get_by_role("link", name="API").click()

@@ -1,5 +1,6 @@
 """The application: routes, pages, and how errors reach a client."""
 
+import logging
 import mimetypes
 from pathlib import Path
 
@@ -20,6 +21,8 @@ from emitprint.server.routes import activity, bursts, devices
 from emitprint.server.station import Shared, Station
 from emitprint.server.uploads import without_paths
 
+log = logging.getLogger(__name__)
+
 _STATIC = Path(__file__).parent / "static"
 # The guard enforces the token; this only describes it.
 _DESCRIBED_TOKEN = [Depends(HTTPBearer(auto_error=False, scheme_name="Token"))]
@@ -28,9 +31,8 @@ _root = APIRouter(tags=["Operations"])
 
 
 def create_app(station: Station) -> FastAPI:
-    mimetypes.add_type(
-        "text/javascript", ".js"
-    )  # some Windows machines say text/plain, which browsers refuse
+    # Some Windows machines say text/plain, which browsers refuse.
+    mimetypes.add_type("text/javascript", ".js")
     limit = station.access.upload_bytes / 2**20
     app = FastAPIOffline(
         docs_url=None,
@@ -66,6 +68,7 @@ def create_app(station: Station) -> FastAPI:
 
     @app.exception_handler(OSError)
     async def report_fault(_: Request, error: OSError) -> Response:
+        log.warning("A request failed: %s", error)
         return _error(503, f"the server cannot do this now: {error.strerror}")
 
     return app
@@ -77,9 +80,13 @@ def _error(status: int, detail: str) -> Response:
 
 @_root.get("/health")
 async def health(station: Shared) -> Response:
-    """Needs no token. 503 while the live source is down."""
-    is_down = station.watch is not None and station.watch.status().state in ("outage", "failed")
-    return JSONResponse({"status": "source down" if is_down else "ok"}, 503 if is_down else 200)
+    """Needs no token. 503 while the live source is down, or its verdicts cannot be stored."""
+    watch = station.watch.status() if station.watch else None
+    if watch and watch.state in ("outage", "failed"):
+        return JSONResponse({"status": "source down"}, 503)
+    if watch and watch.storage_fault:
+        return JSONResponse({"status": "cannot store"}, 503)
+    return JSONResponse({"status": "ok"})
 
 
 @_root.get("/metrics", dependencies=_DESCRIBED_TOKEN, response_class=Response)

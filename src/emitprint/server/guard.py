@@ -10,7 +10,6 @@ import ipaddress
 import secrets
 import socket
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -20,11 +19,12 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from emitprint.errors import UsageError
+from emitprint.errors import InputError, UsageError
 
 UPLOAD_BYTES = 256 << 20
 OTHER_BODY_BYTES = 1 << 20
 SHORTEST_TOKEN = 16
+_TOKEN_RULE = f"a token needs at least {SHORTEST_TOKEN} ASCII characters, and no space"
 
 UPLOAD_PATHS = ("/api/identify", "/api/enroll", "/api/calibrate")
 _OPEN_PATHS = ("/", "/docs", "/openapi.json", "/health")
@@ -50,11 +50,8 @@ class Access:
     upload_bytes: int = UPLOAD_BYTES
 
     def __post_init__(self) -> None:
-        token = self.token
-        if token is not None and not (
-            len(token) >= SHORTEST_TOKEN and all("!" <= one <= "~" for one in token)
-        ):
-            raise UsageError(f"a token needs at least {SHORTEST_TOKEN} ASCII characters, and no space")
+        if self.token is not None and not _is_token(self.token):
+            raise UsageError(_TOKEN_RULE)
 
 
 def new_token() -> str:
@@ -63,17 +60,32 @@ def new_token() -> str:
 
 def token_in(path: Path) -> str:
     """The token in a file. A missing file is created with a new one, for its owner's eyes only."""
-    with suppress(FileExistsError):
-        path.touch(0o600, exist_ok=False)
+    if not path.exists():
+        _create_token(path)
+    token = path.read_text("utf-8-sig", errors="replace").strip()
+    if not _is_token(token):
+        raise UsageError(f"{path}: {_TOKEN_RULE}; save it alone, as UTF-8, or delete the file for a new one")
+    return token
+
+
+def _create_token(path: Path) -> None:
+    path.touch(0o600, exist_ok=False)
+    try:
         path.write_text(f"{new_token()}\n", "ascii")
-    return path.read_text("utf-8-sig", errors="replace").strip()
+    except OSError as error:
+        path.unlink()  # an empty file would stop the next start too
+        raise InputError(path, f"cannot be written: {error.strerror}") from error
+
+
+def _is_token(text: str) -> bool:
+    return len(text) >= SHORTEST_TOKEN and all("!" <= letter <= "~" for letter in text)
 
 
 class Guard:
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app, self._access = app, access
         own = socket.gethostname()
-        self._names = {name.lower() for name in ("localhost", own, f"{own}.local", *access.hosts)}
+        self._names = {_host_name(name) for name in ("localhost", own, f"{own}.local", *access.hosts)} - {""}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -125,11 +137,19 @@ class Guard:
 
     def _is_ours(self, host: str) -> bool:
         """A page can point its own name at this machine (DNS rebinding), but not borrow an IP address."""
+        name = _host_name(host)
         try:
-            name = urlsplit(f"//{host}").hostname or ""
             return name in self._names or bool(ipaddress.ip_address(name).version)
         except ValueError:
             return False
+
+
+def _host_name(address: str) -> str:
+    """The name in `Radio.example.:8433` or `https://radio.example/`. Empty if it has none."""
+    try:
+        return (urlsplit(address if "://" in address else f"//{address}").hostname or "").rstrip(".")
+    except ValueError:
+        return ""
 
 
 def _too_large(limit: int) -> HTTPException:

@@ -1,20 +1,15 @@
-"""Uploaded files as inputs. They live in a private folder for one request, and go by their own names."""
+"""Uploaded files as inputs. They go by their own names, and no message shows where they lie."""
 
 from __future__ import annotations
 
-import os
 import re
-import shutil
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
-from starlette.datastructures import UploadFile
 
 from emitprint.errors import EmitprintError, InputError, UsageError
 from emitprint.inputs import Inputs, Reading
@@ -25,11 +20,8 @@ from emitprint.io.sigmf_metadata import META
 from emitprint.io.sources import Overrides, Source
 from emitprint.registry.roster import LONGEST_NAME
 
-MOST_FILES = 500
-_LONGEST_FILE_NAME = 200  # bytes
 # These can refer to other files on the server, or leave a cache there.
 _DATA_SETS = ("wisig", "wisig-raw", "shen")
-_UNSAFE_IN_A_NAME = re.compile(r'[\0-\x1f<>:"|?*\ud800-\udfff]|^(?=(?:con|prn|aux|nul|com\d|lpt\d)\b)', re.I)
 
 Word = Annotated[str, Field(min_length=1, max_length=LONGEST_NAME)]
 
@@ -59,10 +51,8 @@ class Uploads(Inputs):
             name = path.name if path.parent.name == "1" else f"{path.name} ({path.parent.name})"
             yield source, (frames.with_columns(source=name) for frames in batches)
 
-    def _fail(self, error: InputError) -> None:
+    def _tell(self, error: InputError) -> None:
         """The client is told, not the server's log."""
-        if error.args not in [failure.args for failure in self.failures]:
-            self.failures.append(error)
 
     def have_all_failed(self) -> bool:
         return {source.source for source in self.sources} <= {error.source for error in self.failures}
@@ -72,7 +62,7 @@ class Uploads(Inputs):
 
 
 @contextmanager
-def opened(files: Sequence[UploadFile], options: ReadOptions) -> Iterator[Uploads]:
+def opened(files: Sequence[Path], options: ReadOptions) -> Iterator[Uploads]:
     """Raises UsageError if none of `files` can be opened."""
     overrides = Overrides.typed(options.rate, options.freq, options.format)
     uploads = Uploads(receiver=options.receiver)
@@ -80,22 +70,21 @@ def opened(files: Sequence[UploadFile], options: ReadOptions) -> Iterator[Upload
         if options.device and options.device_from:
             raise UsageError("give either device or device_from, not both")
         uploads.device, uploads.device_from = options.device, options.device_from
-    with TemporaryDirectory(prefix="emitprint-") as folder:
-        for path in _without_described(_saved(files, Path(folder))):
-            try:
-                if {kind_of(path), Choices.of(overrides).kind} & set(_DATA_SETS):
-                    raise InputError(path, "a public data set cannot be uploaded; send a frames file")
-                uploads.sources += open_file(path, overrides)
-            except InputError as error:
-                uploads.failures.append(error)
-        if not uploads.sources:
-            raise UsageError("; ".join(uploads.complaints()))
+    for path in _without_described(files):
         try:
-            yield uploads
-        except EmitprintError as error:
-            if not uploads.failures:
-                raise
-            raise UsageError("; ".join([*uploads.complaints(), without_paths(error)])) from error
+            if {kind_of(path), Choices.of(overrides).kind} & set(_DATA_SETS):
+                raise InputError(path, "a public data set cannot be uploaded; send a frames file")
+            uploads.sources += open_file(path, overrides)
+        except InputError as error:
+            uploads.fail(error)
+    if not uploads.sources:
+        raise UsageError("; ".join(uploads.complaints()))
+    try:
+        yield uploads
+    except EmitprintError as error:
+        if not uploads.failures:
+            raise
+        raise UsageError("; ".join([*uploads.complaints(), without_paths(error)])) from error
 
 
 def base_name(source: str) -> str:
@@ -113,25 +102,7 @@ def without_paths(error: EmitprintError) -> str:
     return re.sub(r"--(rate|freq|format|device|signal)\b", r"`\1`", text)
 
 
-def _saved(files: Sequence[UploadFile], root: Path) -> list[Path]:
-    """The nth file of a name goes to the folder n, so the two of a SigMF pair stay together."""
-    paths = []
-    uses: Counter[str] = Counter()
-    for file in files:
-        name = (
-            _UNSAFE_IN_A_NAME.sub("_", re.split(r"[/\\]", file.filename or "")[-1]).rstrip(". ") or "upload"
-        )
-        if len(os.fsencode(name)) > _LONGEST_FILE_NAME:
-            raise UsageError(f"{name[:40]}...: a file's name may have up to {_LONGEST_FILE_NAME} bytes")
-        uses[name.casefold()] += 1
-        paths.append(root / str(uses[name.casefold()]) / name)
-        paths[-1].parent.mkdir(exist_ok=True)
-        with paths[-1].open("xb") as copy:
-            shutil.copyfileobj(file.file, copy)
-    return paths
-
-
-def _without_described(paths: list[Path]) -> list[Path]:
+def _without_described(paths: Sequence[Path]) -> list[Path]:
     described = set()
     for path in paths:
         if path.suffix.lower() == META:

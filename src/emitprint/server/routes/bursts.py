@@ -1,13 +1,11 @@
 """The routes that take uploads: identify, enrol and calibrate."""
 
-from collections.abc import AsyncIterator
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
-from starlette.datastructures import UploadFile
 
 from emitprint.errors import UsageError
 from emitprint.judging.verdicts import Verdict, Verdicts
@@ -16,8 +14,9 @@ from emitprint.registry.intake import batches_for
 from emitprint.registry.roster import Roster
 from emitprint.registry.sightings import Judged
 from emitprint.server.feed import encode
+from emitprint.server.receiving import received_files
 from emitprint.server.station import Shared
-from emitprint.server.uploads import MOST_FILES, LabelOptions, ReadOptions, Word, opened
+from emitprint.server.uploads import LabelOptions, ReadOptions, Word, opened
 
 router = APIRouter(tags=["Bursts"])
 
@@ -66,22 +65,10 @@ class Calibrated(Calibration):
     failures: list[str]
 
 
-async def _files_of(request: Request) -> AsyncIterator[list[UploadFile]]:
-    async with request.form(max_files=MOST_FILES, max_fields=16) as form:
-        parts = form.multi_items()
-        files = [part for _, part in parts if isinstance(part, UploadFile)]
-        if not files:
-            raise UsageError("no file was sent; use multipart/form-data, as in curl -F files=@capture.cu8")
-        if stray := [name for name, part in parts if isinstance(part, str)]:
-            raise UsageError(f"the form takes only files; put {stray[0][:40]!r} in the query string")
-        yield files
-
-
-Files = Annotated[list[UploadFile], Depends(_files_of)]
-
-
 @router.post("/identify", response_model=Identified, openapi_extra=_FORM)
-async def identify(station: Shared, files: Files, options: Annotated[IdentifyOptions, Query()]) -> Response:
+async def identify(
+    station: Shared, request: Request, options: Annotated[IdentifyOptions, Query()]
+) -> Response:
     """A verdict for each burst, in order. The request fails only if no file can be read."""
 
     parts: list[Verdicts] = []
@@ -109,13 +96,14 @@ async def identify(station: Shared, files: Files, options: Annotated[IdentifyOpt
                 station.monitor.note_stored(verdicts)
         return encode(Identified([verdict for verdicts in parts for verdict in verdicts], failures))
 
-    roster, failures = await station.in_turn("identify", judge_all)
+    async with received_files(request) as files:
+        roster, failures = await station.in_turn("identify", judge_all)
     # A second turn lets the requests that are waiting be judged first, and stored with this one.
     return Response(await station.in_turn("identify", conclude), media_type="application/json")
 
 
 @router.post("/enroll", openapi_extra=_FORM)
-async def enroll(station: Shared, files: Files, options: Annotated[EnrollOptions, Query()]) -> Enrolled:
+async def enroll(station: Shared, request: Request, options: Annotated[EnrollOptions, Query()]) -> Enrolled:
     """Add devices, creating the registry if needed. Frames files can carry their own labels."""
 
     def work() -> Enrolled:
@@ -123,12 +111,13 @@ async def enroll(station: Shared, files: Files, options: Annotated[EnrollOptions
             report = station.registry.enroll(uploads, frr=options.frr, signal=options.signal)
         return Enrolled(report.devices, report.skipped, report.confusable, uploads.complaints())
 
-    return await station.in_turn("change", work)
+    async with received_files(request) as files:
+        return await station.in_turn("change", work)
 
 
 @router.post("/calibrate", openapi_extra=_FORM)
 async def calibrate(
-    station: Shared, files: Files, options: Annotated[CalibrateOptions, Query()]
+    station: Shared, request: Request, options: Annotated[CalibrateOptions, Query()]
 ) -> Calibrated:
     """Learn a receiver's offset from bursts of enrolled devices. It applies when that receiver is named."""
 
@@ -137,4 +126,5 @@ async def calibrate(
             result = station.registry.calibrate(uploads, options.receiver)
         return Calibrated(**vars(result), failures=uploads.complaints())
 
-    return await station.in_turn("change", work)
+    async with received_files(request) as files:
+        return await station.in_turn("change", work)

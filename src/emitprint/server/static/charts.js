@@ -23,7 +23,7 @@ export function showTimeline({ timeline: { start, step, steps, cells }, devices,
     const x = Math.round((cell.start - start) / step) + 0.1;
     const height = 4 + 14 * Math.sqrt(cell.bursts / busiest);
     const spoofed = (height * cell.spoofs) / cell.bursts;
-    const spoofs = cell.spoofs ? `, ${number(cell.spoofs)} with another's address` : "";
+    const spoofs = cell.spoofs ? `, ${number(cell.spoofs)} that did not match their address` : "";
     return svg(
       "g",
       {},
@@ -49,7 +49,7 @@ export function showTimeline({ timeline: { start, step, steps, cells }, devices,
   ];
   const ticks = [0, 0.5].map((share) => clock(start + share * steps * step, step < 10));
   const order = [...heard.filter((device) => shown.includes(device)), ...(lanes.has(null) ? [null] : [])];
-  const key = total(cells, "spoofs") > 0 && [html("i", { class: "swatch spoofed" }), "spoof alert"];
+  const key = total(cells, "spoofs") > 0 && [html("i", { class: "swatch spoofed" }), "address mismatch"];
   show(
     byId("timeline"),
     html(

@@ -17,6 +17,9 @@ const STATES = {
 const pill = (look, text, title) => html("span", { class: `pill ${look}`, title }, text);
 const note = (...content) => html("span", { class: "note" }, ...content);
 
+const spoofedAddresses = (alerts) =>
+  new Set(alerts.filter((alert) => alert.event === "spoof").map((alert) => alert.claimed));
+
 export const swatched = (device, hues) =>
   html(
     "span",
@@ -37,6 +40,7 @@ export function showStanding({ registry, signal, source, last_change: lastChange
   show(
     byId("standing"),
     source ? pill(...STATES[source.state], source.source) : pill("idle", "No live source"),
+    source?.storage_fault && pill("bad", "Verdicts are not being stored", source.storage_fault),
     note([...(tuning ?? []), signal, registry].filter(Boolean).join(" · ")),
   );
   Object.assign(byId("undo"), { disabled: !lastChange, title: lastChange ? `Undo: ${lastChange}` : "" });
@@ -55,7 +59,7 @@ export function showTiles({ status, devices, alerts }) {
   const bursts = Object.values(status.verdicts).reduce((sum, count) => sum + count);
   const dropped = status.source?.dropped_blocks;
   const waiting = devices.filter((device) => !device.confirmed).length;
-  const spoofed = new Set(alerts.filter((alert) => alert.event === "spoof").map((alert) => alert.claimed));
+  const spoofed = spoofedAddresses(alerts);
   const trouble = dropped
     ? `${counted(dropped, "block")} dropped`
     : `${number(status.verdicts.unusable)} unusable`;
@@ -120,13 +124,17 @@ export function showDevices({ status, devices, hues }) {
 }
 
 /** Sightings or verdicts, after a first column that places them. */
-export function verdictTable(first, verdicts, hues) {
+export function verdictTable(first, verdicts, { hues, alerts }) {
+  const spoofed = spoofedAddresses(alerts);
+  // Some genuine bursts are always rejected, so one rejection is not yet called a spoof.
+  const warning = ({ alert, device, claimed }) =>
+    alert === "spoof" && !device && !spoofed.has(claimed) ? badge("idle", "mismatch") : badge(alert);
   const sender = ({ device, nearest, reason }) =>
     device ? swatched(device, hues) : note(nearest ? ["nearest: ", name(nearest)] : reason);
   const ifAny = (key, ...column) => verdicts.some((verdict) => verdict[key]) && column;
   const columns = [
     first,
-    ["Verdict", ({ verdict, alert }) => [badge(verdict), alert && badge(alert)]],
+    ["Verdict", (burst) => [badge(burst.verdict), burst.alert && warning(burst)]],
     ["Device", sender],
     ifAny("claimed", "Address", ({ claimed }) => claimed, "address optional"),
     ifAny("receiver", "Receiver", ({ receiver }) => receiver && name(receiver), "optional"),
@@ -136,12 +144,13 @@ export function verdictTable(first, verdicts, hues) {
   return table(columns.filter(Boolean), verdicts.slice(0, MOST_ROWS));
 }
 
-export function showVerdicts({ status, sightings, hues }) {
+export function showVerdicts(site) {
+  const { status, sightings } = site;
   const advice = status.source
     ? "Nothing has been heard yet."
     : "Drop a recording here to identify its bursts.";
   const heard = ["Heard", ({ seen }) => clock(seen), "time"];
-  show(byId("verdicts"), sightings.length ? verdictTable(heard, sightings, hues) : empty(advice));
+  show(byId("verdicts"), sightings.length ? verdictTable(heard, sightings, site) : empty(advice));
 }
 
 export function showInbox({ status, devices, sightings, hues }) {

@@ -1,6 +1,6 @@
 // Files that are dropped or chosen, to identify or to enrol.
 
-import { badge, byId, empty, html, name, onSend, show, table } from "./dom.js";
+import { badge, byId, empty, html, name, onSend, show, table, toast } from "./dom.js";
 import { swatched, verdictTable } from "./panels.js";
 import { post } from "./server.js";
 import { counted, number } from "./words.js";
@@ -22,7 +22,9 @@ export function acceptFiles(onFiles) {
     if (!hasFiles(event)) return;
     event.preventDefault();
     byId("drop").hidden = true;
-    onFiles([...event.dataTransfer.files]);
+    const hasFolder = [...event.dataTransfer.items].some((item) => item.webkitGetAsEntry()?.isDirectory);
+    if (hasFolder) toast("Open the folder, and drop the recordings in it");
+    else onFiles([...event.dataTransfer.files]);
   });
   byId("chooser").onchange = ({ target }) => {
     if (target.files.length) onFiles([...target.files]);
@@ -30,7 +32,7 @@ export function acceptFiles(onFiles) {
   };
 }
 
-function identified({ verdicts }, hues) {
+function identified({ verdicts }, site) {
   if (!verdicts.length) return empty("No burst was found.");
   const tallies = [...Map.groupBy(verdicts, ({ verdict }) => verdict)].map(([verdict, rows]) =>
     badge(verdict, `${number(rows.length)} ${verdict}`),
@@ -38,11 +40,11 @@ function identified({ verdicts }, hues) {
   const place = ["Burst", ({ source, index }) => [name(source), ` #${index}`]];
   return [
     html("p", { class: "summary" }, counted(verdicts.length, "burst"), tallies),
-    html("div", { class: "scroll" }, verdictTable(place, verdicts, hues)),
+    html("div", { class: "scroll" }, verdictTable(place, verdicts, site)),
   ];
 }
 
-function enrolled({ devices, skipped, confusable }, hues) {
+function enrolled({ devices, skipped, confusable }, { hues }) {
   const grown = devices.filter(({ added }) => added);
   const columns = [
     ["Device", ({ device }) => swatched(device, hues)],
@@ -84,6 +86,9 @@ export function offer(files, site, refresh) {
     `${names}${files.length > 3 ? ` and ${files.length - 3} more` : ""} · ${mebibytes(size)}`;
   form.elements.job.value = site.devices.length ? "identify" : "enroll";
   form.elements.device.value = form.elements.signal.value = "";
+  // These stay for the next files and outrank what those say, so they must not stay out of sight.
+  const details = form.querySelector("details");
+  details.open = [...details.querySelectorAll("input")].some((field) => field.value);
   byId("signal").hidden = Boolean(site.status.signal);
   show(
     byId("names"),
@@ -111,7 +116,7 @@ export function offer(files, site, refresh) {
     );
     await refresh();
     const failures = result.failures.map((failure) => html("p", { class: "error" }, failure));
-    show(byId("outcome"), failures, (job === "enroll" ? enrolled : identified)(result, site.hues));
+    show(byId("outcome"), failures, (job === "enroll" ? enrolled : identified)(result, site));
   });
   if (!dialog.open) dialog.showModal();
 }
