@@ -177,6 +177,9 @@ def conform(frames: Frames, reading: Reading) -> Frames:
         kinds = ("equalised", "raw") if frames.equalised else ("raw", "equalised")
         raise UsageError("these frames are {}, but the enrolled ones are {}".format(*kinds))
     converted = convert(frames, reading.working) if reading.working else frames
+    if reading.signal and reading.signal != wanted:  # it has options
+        front_end, options = find_front_end(reading.signal)
+        converted = front_end.vetted(converted, options)
     return converted if converted.signal == wanted else replace(converted, signal=wanted)
 
 

@@ -31,24 +31,32 @@ def look_up(spec: str, table: Mapping[str, str], kind: str) -> Any:
     return resolve_name(table[name])
 
 
-def spec_options(spec: str, options_type: type[OptionsT]) -> OptionsT:
-    """Fill the dataclass `options_type` from `spec`. Of a repeated key the last value holds."""
+def spec_pairs(spec: str) -> dict[str, str]:
+    """The options in `spec`, as text. Of a repeated key the last value holds, and a bare key is true."""
     pairs = (pair.partition("=") for pair in spec.partition(":")[2].split(",") if pair.strip())
-    given = {
+    return {
         key.strip().lower().replace("-", "_"): value.strip() if equals else "true"
         for key, equals, value in pairs
     }
-    known = [field.name for field in dataclasses.fields(options_type)]  # type: ignore[arg-type]
-    if stray := sorted(given.keys() - set(known)):
-        offer = f"its options are {', '.join(known)}" if known else "it has no options"
+
+
+def spec_options(spec: str, options_type: type[OptionsT]) -> OptionsT:
+    """Fill the dataclass `options_type` from `spec`."""
+    given = spec_pairs(spec)
+    types = {field.name: field.type for field in msgspec.inspect.type_info(options_type).fields}  # type: ignore[attr-defined]
+    if stray := sorted(given.keys() - types.keys()):
+        offer = f"its options are {', '.join(types)}" if types else "it has no options"
         raise UsageError(f"{spec_name(spec)} has no option {stray[0]!r}; {offer}")
+    for key, value in given.items():
+        choices = getattr(types[key], "values", ())
+        given[key] = next((word for word in choices if str(word).lower() == value.lower()), value)
     try:
         return msgspec.convert(given, options_type, strict=False)
     except msgspec.ValidationError as error:
         raise UsageError(f"{spec}: {error}") from error
 
 
-def with_options(spec: str, **options: object) -> str:
+def with_options(spec: str, /, **options: object) -> str:
     """Append to `spec` those `options` that are not None."""
     name, _, existing = spec.partition(":")
     added = [f"{key}={value}" for key, value in options.items() if value is not None]

@@ -4,8 +4,12 @@ from lora_phy import LoRaTransmitter
 from made_packets import carrier_offset, detect, front_end, likeness, placed, shifted, simulated, white
 from scipy.signal import resample_poly
 
+from emitprint import Frames, Registry, UsageError, load
+from emitprint.io.frames_file import write_frames
+from emitprint.io.sigmf_writer import write_recording
 from emitprint.signals.front_end import Tuning
-from emitprint.signals.lora.settings import LoraOptions
+from emitprint.signals.lora.modes import commonest_mode, only_in_mode
+from emitprint.signals.lora.settings import LoraOptions, Mode
 from emitprint.simulate import Spread
 
 AT_1M = Tuning(1e6, 868.1e6)
@@ -142,3 +146,41 @@ def test_endless_chirps_are_no_packet_and_use_bounded_memory():
     )
     assert [burst for _ in range(60) for burst in finder.push(chirps)] + finder.flush() == []
     assert len(finder._buffer) < 1_000_000
+
+
+def test_a_frames_mode_is_told_from_its_chirps_in_noise():
+    modes = LoraOptions().modes()
+    rows = [
+        shifted(sent(mode.sf, mode.bandwidth, payload=b"x")[: round(8e6 * mode.seconds)][:8192], 4e3, 1e6)
+        for mode in modes
+    ]
+    frames = Frames.of([placed(8192, (0, row), snr_db=-8) for row in rows], 1e6)
+    for number, mode in enumerate(modes):
+        assert commonest_mode(frames[[number]], modes) == mode
+        assert [reason is None for reason in only_in_mode(frames, mode).reason] == [
+            one == mode for one in modes
+        ]
+
+
+def test_frames_that_are_no_chirps_have_no_mode():
+    frames = Frames.of(placed(40 * 8192, (0, np.zeros(1)), snr_db=0).reshape(40, -1), 1e6)
+    assert commonest_mode(frames, LoraOptions().modes()) is None
+    assert only_in_mode(frames, Mode(7, 125e3)).reason.tolist() == [None] * 40
+
+
+def test_a_registry_keeps_to_the_mode_of_most_of_its_first_enrolment(tmp_path):
+    packets = [
+        (3000 + 45_000 * number, shifted(sent(sf, rate=250e3), 2e3, 250e3))
+        for number, sf in enumerate([9, *[7] * 5])
+    ]
+    file = write_recording(tmp_path / "air", [placed(280_000, *packets, snr_db=15)], 250e3, 868.1e6)
+    write_frames(tmp_path / "cut.npz", load(file).frames("lora"))
+    reason = "sent in mode 9/125k, and this registry is for 7/125k"
+    with Registry(tmp_path / "site.db") as registry:
+        report = registry.enroll(load(file, device="gate"), signal="lora")
+        assert (report.devices[0].added, report.skipped) == (5, {reason: 1})
+        for path in (file, tmp_path / "cut.npz"):
+            assert [verdict.reason for verdict in registry.identify(load(path))] == [reason, *[None] * 5]
+        assert registry.unknown_count() == 0
+        with pytest.raises(UsageError, match="have mode=7/125k"):
+            registry.enroll(load(file, device="gate"), signal="lora:mode=9/125k")

@@ -9,8 +9,8 @@ from emitprint.errors import UsageError
 from emitprint.inputs import Inputs, Reading, conform, tuning_of
 from emitprint.io.frames import Frames
 from emitprint.registry.roster import Roster
-from emitprint.signals import find_front_end
-from emitprint.specs import spec_name, with_options
+from emitprint.signals import FRONT_ENDS, find_front_end
+from emitprint.specs import spec_name, spec_pairs, with_options
 
 # Large enough that a transaction and a recipe's set-up are shared by many bursts.
 _BATCH_BYTES = 16 << 20
@@ -19,13 +19,7 @@ _BATCH_BYTES = 16 << 20
 def reading_for(roster: Roster, signal: str | None, labelled: bool = False) -> Reading:
     """The registry's signal and tuning. `signal` may add options to it, or name it where it has none."""
     if signal and roster.signal:
-        if spec_name(signal) != spec_name(roster.signal):
-            held = spec_name(roster.signal)
-            raise UsageError(f"this registry holds {held} devices; keep {spec_name(signal)} ones in another")
-        options = dict.fromkeys(
-            pair for spec in (roster.signal, signal) for pair in spec.partition(":")[2].split(",")
-        )
-        signal = f"{spec_name(signal)}:{','.join(filter(None, options))}".rstrip(":")
+        signal = _combined(roster.signal, signal)
     signal = signal or roster.signal
     if signal and roster.equalised and not getattr(find_front_end(signal)[1], "equalised", True):
         signal = with_options(signal, equalised="true")
@@ -50,11 +44,18 @@ def gather(
     if isinstance(inputs, Frames):
         if not reading.working:
             reading = replace(reading, signal=reading.signal or inputs.signal, working=tuning_of(inputs))
-        return reading, conform(inputs, reading)
-    if not reading.working:
-        signal = reading.signal or inputs.stated_signal()
-        reading = replace(reading, signal=signal, working=inputs.lowest_tuning(signal))
-    return reading, inputs.collect(reading)
+        frames = conform(inputs, reading)
+    else:
+        if not reading.working:
+            signal = reading.signal or inputs.stated_signal()
+            reading = replace(reading, signal=signal, working=inputs.lowest_tuning(signal))
+        frames = inputs.collect(reading)
+    if reading.signal and spec_name(reading.signal) in FRONT_ENDS and not roster.working and len(frames):
+        front_end, options = find_front_end(reading.signal)
+        if settled := front_end.settled_options(frames, options):
+            reading = replace(reading, signal=with_options(reading.signal, **settled))
+            frames = conform(frames, reading)
+    return reading, frames
 
 
 def batches_for(
@@ -70,6 +71,20 @@ def batches_for(
         yield from _coalesced(_joined(batches for _, batches in inputs.by_source(reading)))
     else:
         yield from _coalesced(inputs.batches(reading))
+
+
+def _combined(held: str, asked: str) -> str:
+    if spec_name(asked) != spec_name(held):
+        raise UsageError(
+            f"this registry holds {spec_name(held)} devices; keep {spec_name(asked)} ones in another"
+        )
+    stated = spec_pairs(held)
+    combined = with_options(spec_name(held), **stated | spec_pairs(asked))
+    (front_end, before), (_, after) = find_front_end(held), find_front_end(combined)
+    for name in stated.keys() & front_end.shaping_options:
+        if getattr(before, name) != getattr(after, name):
+            raise UsageError(f"this registry's frames have {name}={stated[name]}; keep others in another")
+    return combined
 
 
 def _joined(groups: Iterable[Iterable[Frames]]) -> Iterator[Frames]:

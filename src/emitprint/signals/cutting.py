@@ -48,7 +48,8 @@ def cut(
         for bursts in _run(front_end, map(damage.repair, chain([first], segment))):
             placed = [damage.mark(replace(burst, start=burst.start + first.start)) for burst in bursts]
             frames = _tabulate(placed, recording, first, working.sample_rate, count)
-            yield replace(frames, signal=spec_name(signal), equalised=front_end.equalised)
+            frames = replace(frames, signal=spec_name(signal), equalised=front_end.equalised)
+            yield front_end.vetted(frames, options)
             count += len(bursts)
     damage.report(recording.source)
 

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from emitprint.io.frames import Frames
 from emitprint.specs import NoOptions
 
 CUT_SHORT = "cut short"
@@ -38,6 +39,7 @@ class FrontEnd(ABC):
     """
 
     Options: ClassVar[type[Any]] = NoOptions  # a dataclass, filled from `--signal name:key=value`
+    shaping_options: ClassVar[tuple[str, ...]] = ()  # frames that differ in one cannot be compared
 
     def __init__(self, stream: Tuning, working: Tuning, options: Any) -> None:
         """Prepare to read `stream` and cut frames at `working`. Raises UsageError if `stream` cannot do."""
@@ -49,6 +51,16 @@ class FrontEnd(ABC):
     def working_tuning(cls, stream: Tuning, options: Any) -> Tuning:
         """The tuning that frames from `stream` get where no registry has fixed one."""
         return stream
+
+    @classmethod
+    def settled_options(cls, frames: Frames, options: Any) -> dict[str, object]:
+        """The options that a registry's first frames fix, so that later ones can be compared with them."""
+        return {}
+
+    @classmethod
+    def vetted(cls, frames: Frames, options: Any) -> Frames:
+        """`frames`, from anywhere, with a reason on the rows that such options rule out."""
+        return frames
 
     @property
     def equalised(self) -> bool:

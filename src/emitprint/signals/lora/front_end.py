@@ -11,17 +11,17 @@ from functools import lru_cache
 
 import numpy as np
 
+from emitprint.io.frames import Frames
 from emitprint.signals.dsp import shift
 from emitprint.signals.excerpts import Excerpter
 from emitprint.signals.front_end import CUT_SHORT, Burst, FrontEnd, Tuning
 from emitprint.signals.lora.dc import DcRemover
+from emitprint.signals.lora.modes import commonest_mode, only_in_mode
 from emitprint.signals.lora.receiver import SEARCH_SYMBOLS, Lock, Receiver
 from emitprint.signals.lora.scanner import Scanner, Sighting
-from emitprint.signals.lora.settings import RASTER, LoraOptions, Mode
+from emitprint.signals.lora.settings import FRAME_CHIRPS, FRAME_SECONDS, RASTER, LoraOptions, Mode
 from emitprint.signals.packets import offset_change, require_rate, run_length, snr_db
 
-FRAME_SECONDS = 8.192e-3
-FRAME_CHIRPS = 8
 HIGHEST_RATE = 64e6
 HIGHEST_WORKING_RATE = 1e6
 TICK_SECONDS = 32.768e-3  # all work is done at these intervals, so that it does not depend on the pushes
@@ -73,6 +73,7 @@ class _Packet:
 
 class LoraFrontEnd(FrontEnd):
     Options = LoraOptions
+    shaping_options = ("sf", "bandwidth", "mode")
 
     def __init__(self, stream: Tuning, working: Tuning, options: LoraOptions) -> None:
         super().__init__(stream, working, options)
@@ -93,6 +94,15 @@ class LoraFrontEnd(FrontEnd):
     def working_tuning(cls, stream: Tuning, options: LoraOptions) -> Tuning:
         channel = None if stream.frequency is None else options.nominal(stream.frequency)
         return Tuning(min(stream.sample_rate, HIGHEST_WORKING_RATE), channel)
+
+    @classmethod
+    def settled_options(cls, frames: Frames, options: LoraOptions) -> dict[str, object]:
+        return {} if options.mode else {"mode": commonest_mode(frames, options.modes())}
+
+    @classmethod
+    def vetted(cls, frames: Frames, options: LoraOptions) -> Frames:
+        wanted = options.wanted_mode()
+        return only_in_mode(frames, wanted) if wanted else frames
 
     def push(self, samples: np.ndarray) -> list[Burst]:
         self._hold(samples)

@@ -12,6 +12,8 @@ from emitprint.units import parse_hertz
 
 SPREADING_FACTORS = range(7, 13)
 BANDWIDTHS = (125e3, 250e3, 500e3)
+FRAME_SECONDS = 8.192e-3
+FRAME_CHIRPS = 8
 RASTER = 100e3
 # Off the raster: LoRaWAN's EU868 second window, IN865 and EU433, and the middle of the 433 MHz band.
 ODD_CHANNELS = (869.525e6, 865.0625e6, 865.4025e6, 865.985e6, 433.175e6, 433.375e6, 433.575e6, 433.92e6)
@@ -22,6 +24,9 @@ ODD_CHANNEL_REACH = 40e3
 class Mode:
     sf: int
     bandwidth: float
+
+    def __str__(self) -> str:
+        return f"{self.sf}/{self.bandwidth / 1e3:g}k"
 
     @property
     def chips(self) -> int:
@@ -42,6 +47,7 @@ class LoraOptions:
     sf: int | None = None
     bandwidth: str | None = None
     channel: str | None = None  # the centre of any one channel, where they are off the usual raster
+    mode: str | None = None  # the one that a registry is for, such as 7/125k; other packets are unusable
 
     def __post_init__(self) -> None:
         if self.sf is not None and self.sf not in SPREADING_FACTORS:
@@ -50,6 +56,15 @@ class LoraOptions:
             raise UsageError("bandwidth must be 125k, 250k or 500k")
         if self.channel is not None:
             parse_hertz(self.channel)
+        self.wanted_mode()
+
+    def wanted_mode(self) -> Mode | None:
+        if self.mode is None:
+            return None
+        sf, _, bandwidth = self.mode.partition("/")
+        if not (sf.strip().isdecimal() and bandwidth):
+            raise UsageError("mode must be a spreading factor and a bandwidth, such as 7/125k")
+        return LoraOptions(int(sf), bandwidth).modes()[0]
 
     def modes(self) -> list[Mode]:
         factors = SPREADING_FACTORS if self.sf is None else [self.sf]

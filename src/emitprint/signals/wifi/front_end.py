@@ -59,6 +59,7 @@ class WifiFrontEnd(WindowedFrontEnd):
     """Listens on each channel where it has once seen a packet, and looks for more in what is left over."""
 
     Options = WifiOptions
+    shaping_options = ("lead",)
 
     def __init__(self, stream: Tuning, working: Tuning, options: WifiOptions) -> None:
         super().__init__(stream, working, options)
