@@ -6,6 +6,7 @@ import pytest
 import soundfile
 from made_files import samples_of
 
+from emitprint import load
 from emitprint.errors import InputError
 
 
@@ -42,11 +43,12 @@ def test_a_real_float_wav_equals_soundfiles(data, opened):
     np.testing.assert_array_equal(stereo(samples_of(opened(path))), soundfile.read(path, dtype="float32")[0])
 
 
-def test_a_dual_tuner_file_has_two_channels(tmp_path, opened, noise, caplog):
+def test_a_dual_tuner_file_has_two_channels(tmp_path, opened, noise):
     both = noise(50, 2)
     soundfile.write(tmp_path / "x.wav", stereo(both), 96000, "PCM_16")
-    np.testing.assert_array_equal(samples_of(opened(tmp_path / "x.wav")), both[:, 0])
-    assert "first of 2 channels" in caplog.text
+    channels = load(tmp_path / "x.wav").sources
+    assert [channel.part for channel in channels] == ["channel1", "channel2"]
+    np.testing.assert_array_equal([samples_of(channel) for channel in channels], both.T)
     np.testing.assert_array_equal(samples_of(opened(tmp_path / "x.wav", format="channel2")), both[:, 1])
     with pytest.raises(InputError, match="no channel 3"):
         opened(tmp_path / "x.wav", format="channel3")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+from dataclasses import replace
 from pathlib import Path
 
 from emitprint.errors import InputError
@@ -17,6 +18,7 @@ from emitprint.io.raw import open_raw
 from emitprint.io.sigmf_metadata import DATA, META, as_metadata, dataset_name, read_document
 from emitprint.io.sigmf_reader import open_pair
 from emitprint.io.sources import Overrides, Source
+from emitprint.io.stored import StoredRecording
 from emitprint.io.wav import is_wav, open_wav
 
 _KINDS = {
@@ -31,7 +33,7 @@ _KINDS = {
 
 
 def open_file(path: Path, overrides: Overrides) -> list[Source]:
-    """Read the headers of one file. Only an archive of several recordings gives more than one source."""
+    """Read the headers of one file. Each recording of an archive, and each channel, is a source."""
     path, choices = Path(path), Choices.of(overrides)
     with reading(path):
         status = path.stat()
@@ -41,7 +43,7 @@ def open_file(path: Path, overrides: Overrides) -> list[Source]:
             raise InputError(path, "is not a regular file")
         if not status.st_size:
             raise InputError(path, "is empty")
-        return _open(path, choices)
+        return [part for source in _open(path, choices) for part in _channels(source, choices.channel)]
 
 
 def kind_of(path: Path) -> str | None:
@@ -88,6 +90,15 @@ def _open(path: Path, choices: Choices) -> list[Source]:
     if kind == "wav" or is_wav(read_head(path)):
         return [open_wav(path, choices)]
     return [open_raw(path, choices)]
+
+
+def _channels(source: Source, chosen: int | None) -> list[Source]:
+    if not isinstance(source, StoredRecording) or (source.channels == 1 and not chosen):
+        return [source]
+    return [
+        replace(source, channel=channel, part=f"{source.part or ''} channel{channel + 1}".lstrip())
+        for channel in (range(source.channels) if chosen is None else [chosen])
+    ]
 
 
 def _metadata_for(path: Path) -> Path | None:

@@ -45,7 +45,6 @@ def open_raw(path: Path, choices: Choices) -> StoredRecording:
         store=Store(path),
         datatype=datatype,
         extents=(Extent(0, 0, count, frequency=frequency, timestamp=name.timestamp),),
-        channel=choices.channel or 0,
     )
 
 

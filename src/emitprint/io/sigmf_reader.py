@@ -15,7 +15,7 @@ from emitprint.io.datatypes import Datatype, find_datatype
 from emitprint.io.names import read_name
 from emitprint.io.sigmf_metadata import Capture, Metadata, as_metadata, dataset_name
 from emitprint.io.sources import Annotation
-from emitprint.io.stored import Extent, Store, StoredRecording, pick_channel
+from emitprint.io.stored import Extent, Store, StoredRecording, check_channels
 
 # Where no global_index says so, a clock this far from the sample count shows that recording paused.
 PAUSE_SECONDS = 0.1
@@ -44,7 +44,7 @@ def lay_out(
     """The recording whose dataset, called `name`, is the `size` bytes at `offset` in `store`."""
     stated, named = metadata.globals, read_name(name)
     datatype = choices.datatype or _datatype(stated.datatype, source)
-    channel = pick_channel(source, stated.num_channels, choices.channel)
+    check_channels(source, stated.num_channels)
     rate = require_rate(source, choices.sample_rate, stated.sample_rate, named.sample_rate)
     captures, origin = _numbered_captures(metadata, source)
     tunings_stated = any(capture.frequency is not None for _, capture in captures)
@@ -79,7 +79,6 @@ def lay_out(
         datatype=datatype,
         extents=tuple(extents),
         channels=stated.num_channels,
-        channel=channel,
     )
 
 

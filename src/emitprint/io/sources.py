@@ -60,7 +60,7 @@ class Source:
     sample_rate: float  # a reader that cannot learn the rate raises InputError
     frequency: float | None
     samples: int | None  # None for a live source
-    part: str | None = None  # the recording's name, in an archive of several
+    part: str | None = None  # the recording's name, in an archive of several; or its channel
     device: str | None = None  # the labels that a data set's layout gives a whole recording
     receiver: str | None = None
     day: str | None = None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gzip
-import logging
 import lzma
 import zipfile
 from bisect import bisect_right
@@ -20,8 +19,6 @@ from emitprint.errors import InputError, UsageError
 from emitprint.io.datatypes import Datatype
 from emitprint.io.faults import reading
 from emitprint.io.sources import BLOCK_SAMPLES, Block, Recording
-
-log = logging.getLogger(__name__)
 
 MOST_CHANNELS = 64
 
@@ -126,11 +123,6 @@ class StoredRecording(Recording):
         )
 
 
-def pick_channel(source: str, channels: int, chosen: int | None) -> int:
+def check_channels(source: str, channels: int) -> None:
     if not 1 <= channels <= MOST_CHANNELS:
         raise InputError(source, f"declares {channels} channels; 1 to {MOST_CHANNELS} can be read")
-    if chosen is None and channels > 1:
-        log.warning(
-            "%s: reading the first of %d channels; --format channel2 picks the next", source, channels
-        )
-    return chosen or 0

@@ -14,7 +14,7 @@ from emitprint.io.choices import Choices, first_stated, require_rate
 from emitprint.io.content import foreign_content, read_head
 from emitprint.io.datatypes import Datatype
 from emitprint.io.names import is_named_as_audio, read_name, unix_time
-from emitprint.io.stored import Extent, Store, StoredRecording, pick_channel
+from emitprint.io.stored import Extent, Store, StoredRecording
 
 MOST_CHUNKS = 1 << 20
 
@@ -67,7 +67,6 @@ def open_wav(path: Path, choices: Choices) -> StoredRecording:
         centre = None  # too high for the binary chunk to hold
     frequency = first_stated(choices.frequency, centre, name.frequency)
     timestamp = first_stated(name.timestamp, started)  # the chunk does not say which zone its time is in
-    channel = pick_channel(str(path), channels // 2, choices.channel)
     extents, total = [], 0
     for offset, size in contents.data:
         if count := size // (channels // 2 * datatype.size):
@@ -83,7 +82,6 @@ def open_wav(path: Path, choices: Choices) -> StoredRecording:
         datatype=datatype,
         extents=tuple(extents),
         channels=channels // 2,
-        channel=channel,
     )
 
 

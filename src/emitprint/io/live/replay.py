@@ -19,7 +19,8 @@ class ReplayLink(Link):
     def __init__(self, path: Path, overrides: Overrides) -> None:
         recording, *others = open_file(path, overrides)
         if others or not isinstance(recording, Recording):
-            raise InputError(path, "is not one continuous recording, so it cannot be replayed")
+            advice = "; of several channels, choose one with --format channel1" if others else ""
+            raise InputError(path, f"is not one continuous recording, so it cannot be replayed{advice}")
         self.format = recording.format
         self.sample_rate = recording.sample_rate
         self.frequency = recording.frequency
