@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 from io import TextIOWrapper
@@ -25,8 +27,10 @@ def build(only: str | None = None) -> typer.Typer:
 
 
 def main() -> None:
-    if isinstance(
-        sys.stdout, TextIOWrapper
-    ):  # a name that the terminal cannot spell must not end the command
+    # Imports and verdicts make many objects and few cycles, and the last collection frees nothing of use.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    # A name that the terminal cannot spell must not end the command.
+    if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     build(next(iter(sys.argv[1:]), None))(prog_name="emitprint")

@@ -20,6 +20,8 @@ _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0
 
 def printable(text: str) -> str:
     """`text` with control characters spelt out, so that a name or a path cannot steer the terminal."""
+    if text.isprintable():
+        return text
     return text.translate(_CONTROLS).encode(errors="backslashreplace").decode()
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
+from itertools import repeat
+from operator import itemgetter
 from typing import Any
 
 import typer
@@ -45,27 +47,28 @@ class Table:
 
     def print(self, records: Iterable[object]) -> None:
         rows = list(records)
-        values = {heading: [cell(row) for row in rows] for heading, cell in self._columns.items()}
+        values = {heading: list(map(cell, rows)) for heading, cell in self._columns.items()}
         shown = [
-            name
-            for name, cells in values.items()
-            if name in self._widths or any(v is not None for v in cells)
+            name for name, cells in values.items() if name in self._widths or cells.count(None) < len(rows)
         ]
         if not rows:
             return
         is_new = shown != list(self._widths)
-        texts = {heading: [_text(value) for value in values[heading]] for heading in shown}
+        texts = {heading: _texts(values[heading]) for heading in shown}
         self._widths = {
-            name: max(self._widths.get(name, 0), len(name), *map(len, texts[name])) for name in shown
+            name: max(self._widths.get(name, 0), len(name), max(map(len, texts[name]))) for name in shown
         }
         lines = zip(*(self._aligned(name, texts[name], values[name]) for name in shown), strict=True)
-        heading, *body = ("  ".join(cells).rstrip() for cells in lines)
-        typer.echo("\n".join([typer.style(heading, bold=True), *body] if is_new else body), file=sys.stdout)
+        heading, *body = map(str.rstrip, map("  ".join, lines))
+        if is_new:
+            typer.secho(heading, bold=True, file=sys.stdout)
+        typer.echo("\n".join(body), file=sys.stdout)
 
     def _aligned(self, heading: str, texts: list[str], values: list[object]) -> list[str]:
-        numeric = any(isinstance(value, int | float) and not isinstance(value, bool) for value in values)
-        align = str.rjust if numeric else str.ljust
-        cells = [align(text, self._widths[heading]) for text in (heading, *texts)]
+        numeric = any(issubclass(kind, int | float) and kind is not bool for kind in set(map(type, values)))
+        cells = list(
+            map(str.rjust if numeric else str.ljust, (heading, *texts), repeat(self._widths[heading]))
+        )
         if heading in _COLOURED_COLUMNS and sys.stdout.isatty():
             return [typer.style(cell, fg=_COLOURS.get(cell.strip())) for cell in cells]
         return cells
@@ -80,13 +83,19 @@ def show(records: Sequence[object], columns: Columns, as_json: bool) -> None:
 
 def show_rows(rows: Sequence[Mapping[str, object]]) -> None:
     """A table of dicts, headed by their keys."""
-    from operator import itemgetter
-
     Table({key: itemgetter(key) for key in (rows[0] if rows else ())}).print(rows)
 
 
 def local_time(timestamp: float | None) -> str | None:
     return None if timestamp is None else datetime.fromtimestamp(timestamp).strftime("%Y-%m-%d %H:%M:%S")
+
+
+def _texts(values: list[object]) -> list[str]:
+    """Names and verdicts recur, so each is prepared once."""
+    kinds = set(map(type, values))
+    if kinds <= {str, type(None)} or kinds <= {int, type(None)}:
+        return list(map({value: _text(value) for value in set(values)}.__getitem__, values))
+    return list(map(_text, values))
 
 
 def _text(value: object) -> str:
