@@ -64,7 +64,10 @@ class Draft:
     @cached_property
     def model(self) -> Model | None:
         content = self._blob(self.base.model)
-        return None if content is None else storage.restore(content, Model)
+        try:
+            return None if content is None else storage.restore(content, Model)
+        except ValueError as error:
+            raise InputError(self._database.path, f"its model cannot be used: {error}") from error
 
     @cached_property
     def recipe(self) -> Recipe:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from emitprint.errors import EmitprintError
+from emitprint.errors import EmitprintError, InputError
 from emitprint.io import atomic
 from emitprint.recipes import DEFAULT_RECIPE
 from emitprint.recipes.fitting import prepare
@@ -38,8 +38,8 @@ def purge(draft: Draft, names: Sequence[str]) -> None:
     suspect = _nearest_to(theirs, draft) | sightings.one_of(draft.unknown.frames.claimed, addresses)
     traces = np.concatenate([theirs.short_digests, draft.unknown.short_digests[suspect]])
     draft.unknown = draft.unknown[~suspect]
-    if draft.model and (draft.roster.own_model or _has_learnt(draft, theirs)):
-        log.info("The registry's model has learnt from their bursts, so it is erased too")
+    if draft.base.model and (draft.roster.own_model or _may_have_learnt(draft, theirs)):
+        log.info("The registry's model may have learnt from their bursts, so it is erased too")
         draft.model = None
     try:
         _fit(draft)
@@ -53,8 +53,13 @@ def purge(draft: Draft, names: Sequence[str]) -> None:
         history.prune(connection, depth=0)
 
 
-def _has_learnt(draft: Draft, theirs: Held) -> bool:
-    return bool(draft.model and len(theirs) and (draft.model.acquaintance(theirs.frames).classes >= 0).any())
+def _may_have_learnt(draft: Draft, theirs: Held) -> bool:
+    try:
+        return bool(
+            draft.model and len(theirs) and draft.model.acquaintance(theirs.frames).classes.max() >= 0
+        )
+    except InputError:
+        return True
 
 
 def _nearest_to(theirs: Held, draft: Draft) -> np.ndarray:
