@@ -152,6 +152,11 @@ def test_wrong_usage_exits_with_2(cli, site, captures, option):
     assert option[1] in cli("identify", site, captures / "today", *option, status=2).stderr
 
 
+def test_a_choice_may_be_typed_in_any_case(cli, site, captures):
+    words = "identify", site, captures / "enroll", "--no-remember", "--json", "--fuse"
+    assert cli(*words, "File").records == cli(*words, "file").records != []
+
+
 def test_swapped_arguments_harm_no_recording(cli, site, captures):
     file = next((captures / "enroll" / "shed").iterdir())
     before = file.read_bytes()

@@ -97,7 +97,7 @@ def test_a_read_only_file_of_format_1_is_read_whole(tmp_path, monkeypatch):
         assert contents(registry) == expected(1)["beacons"]["contents"]
         assert rows_now(registry) == rows_of_format_1(path)
         assert registry.identify(load(HERE / "1" / "beacons.npz"), remember=False).accepted.any()
-        with pytest.raises(InputError, match="readonly"):
+        with pytest.raises(InputError, match="read-only"):
             registry.rename("tx00", "porch")
 
 

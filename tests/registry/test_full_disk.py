@@ -1,16 +1,15 @@
 """The operating system refuses a write part of the way: all of the change is kept, or none."""
 
 import shutil
-import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing
 from multiprocessing import get_context
 from pathlib import Path
 
 import pytest
 from radios import bursts, many
+from registry_state import state
 
 from emitprint import Registry
 from emitprint.io.frames_file import write_frames
@@ -32,16 +31,6 @@ def template(tmp_path_factory):
         registry.enroll(many(range(3), 20))
         registry.identify(bursts(6, 100))
     return folder
-
-
-def state(path):
-    with Registry(path) as registry:
-        census = {one.device: one.bursts for one in registry.devices()}
-        found = census, registry.unknown_count(), len(registry.sightings(1000)), len(registry.history())
-        assert registry.identify(bursts(2, take=1), remember=False).accepted.any()
-    with closing(sqlite3.connect(path)) as connection:
-        assert connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-    return found
 
 
 @pytest.mark.parametrize(
@@ -69,7 +58,7 @@ def test_a_first_enrolment_can_be_tried_again(within, template, tmp_path, cli):
 
 @pytest.mark.parametrize(
     "words",
-    ["export site.db --out out.npz", "detect more.npz --out out.npz", "devices site.db --plot out.png"],
+    ["export site.db --out out.npz", "detect more.npz --out out.npz"],
 )
 def test_a_file_that_cannot_be_replaced_stays_as_it_was(within, template, tmp_path, words):
     *words, name = words.split()

@@ -2,21 +2,20 @@
 
 import os
 import shutil
-import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing
 
 import numpy as np
 import pytest
 from radios import bursts, many
+from registry_state import state
 
 from emitprint import Registry
 from emitprint.io.frames_file import write_frames
 
 KILLS = int(os.environ.get("EMITPRINT_KILLS", "4"))
-COMMANDS = {"enroll": ["more.npz"], "discover": [], "merge": ["r0", "r1"]}
+COMMANDS = {"enroll": ["more.npz"], "identify": ["more.npz"], "discover": [], "merge": ["r0", "r1"]}
 
 
 @pytest.fixture(scope="module")
@@ -27,16 +26,6 @@ def template(tmp_path_factory):
         registry.enroll(many(range(3), 500))
         registry.identify(bursts(6, 800))
     return folder
-
-
-def state(path):
-    with Registry(path) as registry:
-        verdicts = registry.identify(many(range(7), 2, take=1), remember=False)
-        census = {one.device: one.bursts for one in registry.devices()}
-        found = census, registry.unknown_count(), len(registry.history()), list(verdicts.nearest)
-    with closing(sqlite3.connect(path)) as connection:
-        assert connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-    return found
 
 
 def run(folder, command, kill_after=None):

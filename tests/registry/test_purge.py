@@ -3,6 +3,7 @@
 import sys
 from base64 import b64encode
 
+import numpy as np
 import pytest
 from radios import bursts, many
 
@@ -112,6 +113,20 @@ def test_a_purge_does_not_wait_on_fitting_the_others(registry, monkeypatch):
         registry.forget("r0", purge=True)
     assert found(registry, *samples(bursts(0, 20))) == []
     assert set(registry.identify(bursts(2, take=1)).nearest) == {"r2"}
+
+
+def test_bursts_that_are_kept_during_the_purge_go_too(registry, monkeypatch):
+    fit, weak = Draft.fit, bursts(0, take=1)
+    weak.iq[:] += 0.3 * np.random.default_rng(0).normal(size=weak.iq.shape)
+
+    def fit_slowly(draft):
+        with Registry(registry.path) as other:
+            assert {(one.verdict, one.nearest) for one in other.identify(weak)} == {("unknown", "r0")}
+        fit(draft)
+
+    monkeypatch.setattr(Draft, "fit", fit_slowly)
+    registry.forget("r0", purge=True)
+    assert found(registry, *samples(weak)) == []
 
 
 def test_the_last_device_can_be_purged(registry):

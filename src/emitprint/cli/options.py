@@ -13,15 +13,21 @@ from emitprint.errors import InputError, UsageError
 if TYPE_CHECKING:
     from emitprint.registry import Registry
 
+
+def _any_case(choice: str | None) -> str | None:
+    return choice and choice.lower()
+
+
 RegistryPath = Annotated[Path, Argument(metavar="REGISTRY", help="The registry file.")]
 InputPaths = Annotated[
-    list[Path], Argument(metavar="INPUT...", help="Recordings, frames files, data sets or folders of them.")
+    list[Path], Argument(metavar="INPUT", help="Recordings, frames files, data sets or folders of them.")
 ]
 
 Rate = Annotated[str | None, Option("--rate", metavar="RATE", help="Sample rate, such as 250k, 2.4M or 2e6.")]
 Freq = Annotated[str | None, Option("--freq", metavar="HZ", help="Centre frequency, such as 433.92M.")]
 Format = Annotated[
-    str | None, Option("--format", metavar="TYPE", help="Sample format, such as cu8, cs8, cs16 or cf32.")
+    str | None,
+    Option("--format", metavar="TYPE", help="Sample format, such as cu8, cs8, cs16 or cf32; or channel2."),
 ]
 Signal = Annotated[
     str | None,
@@ -37,6 +43,7 @@ DeviceFrom = Annotated[
     Option(
         "--device-from",
         metavar="annotation|claimed",
+        callback=_any_case,
         help="Name devices by SigMF labels or packet addresses.",
     ),
 ]
@@ -55,7 +62,13 @@ Frr = Annotated[
     Option("--frr", metavar="SHARE", help="The share of genuine bursts that may be rejected; at first 0.03."),
 ]
 Fuse = Annotated[
-    str | None, Option("--fuse", metavar="file|group|claimed", help="Judge the bursts of each together.")
+    str | None,
+    Option(
+        "--fuse",
+        metavar="file|group|claimed",
+        callback=_any_case,
+        help="Judge the bursts of each file, group or address together.",
+    ),
 ]
 Plot = Annotated[Path | None, Option("--plot", metavar="FILE", help="Draw to a .png, .svg or .pdf file.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON Lines.")]

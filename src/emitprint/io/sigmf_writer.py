@@ -50,9 +50,12 @@ def write_recording(
     with replacing(metadata_path.with_suffix(DATA)) as file:
         for samples in blocks:
             file.write(stored_as.encode(samples))
-    document = _document(stored_as, sample_rate, [_core(sample_start=0, frequency=frequency)], annotations)
-    document["global"] |= _core(description=description)
-    _write(metadata_path, document)
+        # Both are written before the samples take their place, or a full disk could split an older pair.
+        file.flush()
+        captures = [_core(sample_start=0, frequency=frequency)]
+        document = _document(stored_as, sample_rate, captures, annotations)
+        document["global"] |= _core(description=description)
+        _write(metadata_path, document)
     return metadata_path
 
 

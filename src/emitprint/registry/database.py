@@ -119,6 +119,8 @@ class Database:
             return "this is not an emitprint registry"
         if not self.path.parent.is_dir():
             return "its folder does not exist"
+        if code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_READONLY_DIRECTORY):
+            return "it or its folder is read-only; to identify without storing, give --no-remember"
         if code in _NO_ROOM:
             return f"cannot be written, so nothing was changed: is the disk full? ({error})"
         return f"the registry cannot be used: {error}"

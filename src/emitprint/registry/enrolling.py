@@ -115,7 +115,7 @@ def enroll(draft: Draft, frames: Frames, method: Method, fewest_bursts: int = 1)
             draft.model = None
         draft.fit()
         stored = None
-    draft.save(f"enroll {len(fresh)} bursts of {_listed(list(dict.fromkeys(names)))}")
+    draft.save(f"enroll {len(fresh)} burst{'s' * (len(fresh) != 1)} of {_listed(list(dict.fromkeys(names)))}")
     return _report(draft, stored, Counter(names), skipped)
 
 
@@ -191,7 +191,7 @@ def _enrollable(frames: Frames, fewest_bursts: int, skipped: Counter[str]) -> He
     regular = labelled & np.array([counts[name] >= fewest_bursts for name in frames.device], bool)
     skipped[f"address heard fewer than {fewest_bursts} times"] = int(np.sum(labelled & ~regular))
     if not regular.any():
-        causes = ", ".join(f"{count} {cause}" for cause, count in (+skipped).items())
+        causes = ", ".join(f"{cause} ({count:,} of the bursts)" for cause, count in (+skipped).items())
         raise EmitprintError(f"nothing to enrol: {causes or 'no burst was found'}")
     return Held.of(only(frames, regular))
 

@@ -46,6 +46,8 @@ def purge(draft: Draft, names: Sequence[str]) -> None:
     finally:
         atomic.erase(draft.checkpoint)
     with draft.commit("purge") as connection:
+        # Another process may have kept more of their bursts during the fit.
+        traces = np.concatenate([traces, sightings.digests_near(connection, np.unique(theirs.keys))])
         staying = list(draft.roster.labels_by_key())
         sightings.erase(connection, staying, traces, addresses)
         unknowns.discard(connection, traces)

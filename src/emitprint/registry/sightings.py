@@ -168,6 +168,13 @@ def scores(connection: sqlite3.Connection) -> tuple[np.ndarray, np.ndarray, np.n
     return score, nearest, verdict != UNKNOWN
 
 
+def digests_near(connection: sqlite3.Connection, keys: np.ndarray) -> np.ndarray:
+    piles = (pile for _, pile in _shelf(connection).newest_first())
+    return np.concatenate(
+        [keys[:0], *(pile.digests[np.isin(pile.columns["nearest"], keys)] for pile in piles)]
+    )
+
+
 def erase(
     connection: sqlite3.Connection, staying: Sequence[int], digests: np.ndarray, addresses: Collection[str]
 ) -> None:

@@ -65,7 +65,7 @@ def detect(
             if plot or annotate:
                 places.append(without_samples(frames))
         found.append((source, Frames.join(places or [Frames.of_rows([], source.sample_rate)])))
-    say(f"{counted(count, 'burst')} in {counted(len(opened.sources), 'file')}")
+    say(f"{counted(count, 'burst')} in {counted(len({one.source for one in opened.sources}), 'file')}")
     if out and kept:
         from emitprint.io.frames_file import write_frames
 

@@ -13,8 +13,8 @@ from emitprint.cli.columns import attributes, deviation_text
 from emitprint.cli.messages import counted, say
 from emitprint.cli.output import local_time, show
 
-Name = Annotated[str, Argument(metavar="DEVICE")]
-Names = Annotated[list[str], Argument(metavar="DEVICE...")]
+Name = Annotated[str, Argument(metavar="DEVICE", help="As `devices` lists it.")]
+Names = Annotated[list[str], Argument(metavar="DEVICE", help="As `devices` lists them.")]
 
 _COLUMNS = {
     **attributes("device", "bursts", "confirmed", "sightings"),
@@ -51,7 +51,9 @@ def confirm(registry: options.RegistryPath, names: Names) -> None:
 
 @command
 def rename(
-    registry: options.RegistryPath, name: Name, new_name: Annotated[str, Argument(metavar="NAME")]
+    registry: options.RegistryPath,
+    name: Name,
+    new_name: Annotated[str, Argument(metavar="NAME", help="The new name.")],
 ) -> None:
     """Name a device, which also confirms it."""
     with options.existing_registry(registry) as site:
@@ -77,8 +79,10 @@ def merge(
 def split(
     registry: options.RegistryPath,
     name: Name,
-    new_name: Annotated[str | None, Argument(metavar="[NAME]", help="A name for the part split off.")] = None,
-    parts: Annotated[int | None, Option("--parts", min=2, help="How many transmitters it holds.")] = None,
+    new_name: Annotated[str | None, Argument(metavar="NAME", help="A name for the part split off.")] = None,
+    parts: Annotated[
+        int | None, Option("--parts", metavar="N", min=2, help="How many transmitters it holds.")
+    ] = None,
     sources: Annotated[
         list[Path] | None,
         Option("--source", metavar="PATH", help="Split off the bursts of this file or folder."),
@@ -127,7 +131,7 @@ def history(registry: options.RegistryPath, as_json: options.AsJson = False) -> 
 def export(
     registry: options.RegistryPath,
     out: Annotated[Path, Option("--out", metavar="FILE", help="The frames file (.npz) to write.")],
-    names: Annotated[list[str] | None, Argument(metavar="[DEVICE...]", help="By default, all.")] = None,
+    names: Annotated[list[str] | None, Argument(metavar="DEVICE", help="By default, all.")] = None,
 ) -> None:
     """Write devices' enrolled frames to a frames file."""
     from emitprint.io.frames_file import write_frames
