@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from typing import Literal
 
 import pytest
 
@@ -35,6 +36,15 @@ def test_rates_as_people_type_them(text, hertz):
 def test_what_is_no_rate_is_refused(text):
     with pytest.raises(UsageError, match="250k"):
         parse_hertz(text)
+
+
+def test_a_choice_may_be_typed_in_any_case_while_free_text_keeps_its_own():
+    @dataclass
+    class Chosen:
+        encoder: Literal["tiny", "ResNet"] = "tiny"
+        note: str = ""
+
+    assert spec_options("x:Encoder=RESNET,note=As Typed", Chosen) == Chosen("ResNet", "As Typed")
 
 
 def test_a_forgotten_prefix_is_not_taken_as_hertz():

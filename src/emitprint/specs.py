@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping
+from functools import cache
 from pkgutil import resolve_name
 from typing import Any, TypeVar
 
@@ -50,10 +51,22 @@ def spec_options(spec: str, options_type: type[OptionsT]) -> OptionsT:
     for key, value in given.items():
         choices = getattr(types[key], "values", ())
         given[key] = next((word for word in choices if str(word).lower() == value.lower()), value)
+    spelt = {key: _choices(options_type).get((key, value.lower()), value) for key, value in given.items()}  # type: ignore[arg-type]
     try:
-        return msgspec.convert(given, options_type, strict=False)
+        return msgspec.convert(spelt, options_type, strict=False)
     except msgspec.ValidationError as error:
         raise UsageError(f"{spec}: {error}") from error
+
+
+@cache
+def _choices(options_type: type) -> dict[tuple[str, str], object]:
+    """The values of each `Literal` option, by its name and their lower case."""
+    info: Any = msgspec.inspect.type_info(options_type)
+    return {
+        (field.name, str(value).lower()): value
+        for field in info.fields
+        for value in getattr(field.type, "values", ())
+    }
 
 
 def with_options(spec: str, /, **options: object) -> str:
