@@ -124,6 +124,13 @@ def test_bad_uploads_are_explained_without_a_server_path(
     assert list(scratch.iterdir()) == []
 
 
+def test_a_cause_that_files_share_is_given_once(client):
+    files = [("files", (f"{name}.cu8", bytes(range(256)))) for name in "abc"]
+    detail = client.post("/api/identify", files=files).json()["detail"]
+    assert detail.startswith("a.cu8: the sample rate is not stated")
+    assert detail.endswith("(likewise 2 more)")
+
+
 def test_an_option_in_the_form_is_refused_rather_than_ignored(client, upload):
     response = client.post("/api/identify", files=upload(bursts(0)), data={"remember": "false"})
     assert "query string" in response.json()["detail"]

@@ -60,6 +60,16 @@ class Uploads(Inputs):
     def complaints(self) -> list[str]:
         return [without_paths(failure) for failure in self.failures]
 
+    def summary(self) -> str:
+        """The complaints in one message, in which each cause stands once."""
+        by_cause: dict[str, list[InputError]] = {}
+        for failure in self.failures:
+            by_cause.setdefault(failure.cause, []).append(failure)
+        return "; ".join(
+            without_paths(first) + (f" (likewise {len(others)} more)" if others else "")
+            for first, *others in by_cause.values()
+        )
+
 
 @contextmanager
 def opened(files: Sequence[Path], options: ReadOptions) -> Iterator[Uploads]:
@@ -78,13 +88,14 @@ def opened(files: Sequence[Path], options: ReadOptions) -> Iterator[Uploads]:
         except InputError as error:
             uploads.fail(error)
     if not uploads.sources:
-        raise UsageError("; ".join(uploads.complaints()))
+        raise UsageError(uploads.summary())
     try:
         yield uploads
     except EmitprintError as error:
         if not uploads.failures:
             raise
-        raise UsageError("; ".join([*uploads.complaints(), without_paths(error)])) from error
+        consequence = "" if uploads.have_all_failed() else f"; {without_paths(error)}"
+        raise UsageError(uploads.summary() + consequence) from error
 
 
 def base_name(source: str) -> str:

@@ -93,21 +93,11 @@ export function showMap({ points, devices }, hues) {
   const label = ([device, rows]) => {
     const text = device.length > 22 ? `${device.slice(0, 21)}…` : device;
     const half = 3.2 * text.length;
-    const x = Math.min(
-      Math.max(
-        quantile(
-          rows.map((row) => xs[row]),
-          0.5,
-        ),
-        half,
-      ),
-      MAP.width - half,
-    );
-    let y =
-      quantile(
-        rows.map((row) => ys[row]),
-        0.05,
-      ) - 9;
+    const [across, down] = [xs, ys].map((values) => rows.map((row) => values[row]));
+    const x = Math.min(Math.max(quantile(across, 0.5), half), MAP.width - half);
+    // Above the cloud, but not above a stray burst far from it.
+    const [top, upper, lower] = [0.05, 0.25, 0.75].map((share) => quantile(down, share));
+    let y = Math.max(top, upper - (lower - upper)) - 9;
     while (placed.some((other) => Math.abs(other.x - x) < other.half + half && Math.abs(other.y - y) < 13))
       y += 4;
     placed.push({ x, y, half });

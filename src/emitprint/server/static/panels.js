@@ -139,7 +139,7 @@ export function verdictTable(first, verdicts, { hues, alerts }) {
     ifAny("claimed", "Address", ({ claimed }) => claimed, "address optional"),
     ifAny("receiver", "Receiver", ({ receiver }) => receiver && name(receiver), "optional"),
     ["SNR", ({ snr_db: snr }) => snr !== null && `${Math.round(snr)} dB`, "figure optional"],
-    ["Score", ({ score }) => score?.toFixed(1), "figure optional"],
+    ["Score", ({ score }) => score?.toFixed(1).replace("-0.0", "0.0"), "figure optional"],
   ];
   return table(columns.filter(Boolean), verdicts.slice(0, MOST_ROWS));
 }

@@ -69,9 +69,10 @@ function enrolled({ devices, skipped, confusable }, { hues }) {
   ];
 }
 
-function adjust() {
+function adjust(mayHaveLabels) {
   const isEnrolment = form.elements.job.value === "enroll";
   byId("enrolment").hidden = !isEnrolment;
+  form.elements.device.required = isEnrolment && !mayHaveLabels;
   byId("send").textContent = isEnrolment ? "Enrol" : "Identify";
 }
 
@@ -95,8 +96,10 @@ export function offer(files, site, refresh) {
     site.devices.slice(0, 500).map(({ device }) => html("option", { value: device })),
   );
   show(byId("outcome"));
-  form.onchange = adjust;
-  adjust();
+  const mayHaveLabels = files.some((file) => /\.(npz|sigmf)/i.test(file.name));
+  form.elements.device.placeholder = mayHaveLabels ? "Empty: the file's own labels" : "Such as porch";
+  form.onchange = () => adjust(mayHaveLabels);
+  adjust(mayHaveLabels);
   onSend(form, async ({ job, device, signal, ...reading }) => {
     const limit = site.status.upload_limit;
     if (size > limit) throw new Error(`These files are over the server's limit of ${mebibytes(limit)}.`);
