@@ -32,11 +32,18 @@ def test_scan_equals_the_local_one(cli, cluster, tmp_path, monkeypatch):
 def test_a_result_that_is_lost_as_it_arrives_is_worked_out_again(cluster, monkeypatch):
     """A worker that dies at that moment leaves Dask's executor with a result and the status "lost"."""
     future = pytest.importorskip("distributed").Future
-    statuses, status = ["lost"], future.status.fget
-    monkeypatch.setattr(future, "status", property(lambda own: statuses.pop() if statuses else status(own)))
+    fetched, fetch = [], future._result
+
+    async def fetch_and_lose_the_first(own, **options):
+        fetched.append(await fetch(own, **options))
+        if len(fetched) == 1:
+            own._state.lose()
+        return fetched[-1]
+
+    monkeypatch.setattr(future, "_result", fetch_and_lose_the_first)
     with Workers(cluster=cluster[0].scheduler.address) as workers:
         assert [outcome.result for _, outcome in workers.spread(abs, [-3])] == [3]
-    assert not statuses
+    assert len(fetched) == 2
 
 
 def test_bench_equals_the_local_one_although_a_worker_is_killed(cli, cluster, tmp_path):

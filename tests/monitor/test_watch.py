@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -18,10 +19,18 @@ from scene import ENROLLED, OPTIONS, RATE, STRANGER, TUNING, air, until
 from emitprint import InputError, Registry, load
 from emitprint.io.datatypes import CU8
 from emitprint.io.live import Patience
+from emitprint.io.live.rtl_tcp import RtlTcpLink
 from emitprint.monitor import discovery, keeper
 
 MIXED = ((*ENROLLED, STRANGER), 3)
 QUICK = Patience(stall=0.3, first_retry=0.01, longest_retry=0.05)
+NEVER_STALLED = replace(QUICK, stall=60)  # however busy the machine
+
+
+@pytest.fixture
+def one_connection(monkeypatch):
+    """Silence does not reopen the source, which could lose the samples that a test is just releasing."""
+    monkeypatch.setattr(RtlTcpLink, "reopens_when_silent", False)
 
 
 def seconds_of(stored):
@@ -57,7 +66,10 @@ def test_what_is_rejected_while_rtl_tcp_retunes_is_not_kept_and_raises_nothing(w
     other_band, own = air((STRANGER,), 8)[0][: 1 << 18], [air((0,), 3, take)[0] for take in (1, 2)]
     script = [other_band, own[0], Drop(), other_band, own[1]]
     duration = seconds_of(b"".join([other_band, other_band, *own]))
-    with RtlTcpServer(script) as server, watching(server.url, patience=QUICK, duration=duration) as seen:
+    with (
+        RtlTcpServer(script) as server,
+        watching(server.url, patience=NEVER_STALLED, duration=duration) as seen,
+    ):
         seen.thread.join()
         assert [one.device for one in seen.registry.sightings()] == ["tx00"] * 6
         assert seen.registry.unknown_count() == 0
@@ -118,7 +130,7 @@ def test_the_burst_before_an_outage_does_not_wait_for_the_recovery(watching, tmp
     assert seen.verdicts[-1].timestamp < outage.timestamp
 
 
-def test_timestamps_follow_a_clock_that_is_set_back(watching, monkeypatch):
+def test_timestamps_follow_a_clock_that_is_set_back(watching, one_connection, monkeypatch):
     gate, clock = threading.Event(), time.time
     script = gated(air(ENROLLED, 1)[0], gate, [air(ENROLLED, 1, 2)[0]])
     with RtlTcpServer(script) as server, watching(server.url, patience=QUICK) as seen:
@@ -146,7 +158,7 @@ def test_a_signal_loses_nothing(site, tmp_path, number):
         assert registry.unknown_count() == sum('"verdict":"unknown"' in line for line in before + after)
 
 
-def test_a_stall_and_a_restart_are_reported_and_outlasted(watching):
+def test_a_stall_and_a_restart_are_reported_and_outlasted(watching, one_connection):
     parts, gate = [air(ENROLLED, 1, take) for take in (1, 2, 3)], threading.Event()
     script = gated(parts[0][0], gate, [parts[1][0], Restart(0.1), parts[2][0]])
     duration = sum(seconds_of(stored) for stored, _ in parts)
@@ -159,7 +171,10 @@ def test_a_stall_and_a_restart_are_reported_and_outlasted(watching):
 
 
 def test_a_flapping_source_does_not_flood_the_operator(watching):
-    with RtlTcpServer([bytes(2000), Drop()] * 20) as server, watching(server.url, patience=QUICK) as seen:
+    with (
+        RtlTcpServer([bytes(2000), Drop()] * 20) as server,
+        watching(server.url, patience=NEVER_STALLED) as seen,
+    ):
         until(server.finished.is_set)
     assert [event.event for event in seen.events] == ["outage", "recovered"] * 5
 
@@ -187,7 +202,7 @@ def gated(first, gate, rest):
     yield from rest
 
 
-def test_an_enrolment_by_another_process_is_picked_up(watching, site):
+def test_an_enrolment_by_another_process_is_picked_up(watching, one_connection, site):
     gate, stranger = threading.Event(), [air((STRANGER,), 4, take)[0] for take in (1, 2)]
     script = gated(stranger[0], gate, itertools.repeat(stranger[1]))
     with RtlTcpServer(script, sample_rate=RATE) as server, watching(server.url) as seen:
@@ -235,7 +250,7 @@ def test_a_full_disk_is_reported_once_and_outlasted(watching, monkeypatch):
     assert told == ["storage_failed", "storage_recovered"]
 
 
-def test_a_stranger_is_discovered_while_watching_and_stays_unconfirmed(watching, monkeypatch):
+def test_a_stranger_is_discovered_while_watching_and_stays_unconfirmed(watching, one_connection, monkeypatch):
     monkeypatch.setattr(discovery, "SHORTEST_PAUSE", 0.3)
     gate = threading.Event()
     script = gated(air((STRANGER,), 28)[0], gate, itertools.repeat(air((STRANGER,), 4, 2)[0]))
