@@ -30,6 +30,8 @@ class Preamble:
     def __post_init__(self) -> None:
         if not len(self.i) == len(self.q) >= self.last > self.first + self.period:
             raise ValueError("the preamble's repeats do not lie within it")
+        if not FLOOR < np.abs([self.i, self.q]).max() < 1 / FLOOR:
+            raise ValueError("the preamble is silent, or far too strong")
 
     @classmethod
     def of(cls, samples: np.ndarray, period: int, first: int, last: int, chirps: bool = False) -> Preamble:

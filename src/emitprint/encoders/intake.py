@@ -24,6 +24,7 @@ BURST_WINDOW = 256
 BURST_WINDOWS = 16
 WEAKEST_WINDOW = 0.25  # of the strongest one's energy; below it lie the lead-in and the gaps between pulses
 LARGEST_RATE_RATIO = 16  # where the signal is not named, rates further apart are taken for two signals
+LARGEST_NAMED_RATIO = 512  # where it is named; this bounds what resampling can cost
 
 
 class Windows(NamedTuple):
@@ -43,13 +44,17 @@ class Windows(NamedTuple):
 
 @dataclass(frozen=True)
 class Intake:
-    sample_rate: Annotated[float, Meta(gt=0)]
+    sample_rate: Annotated[float, Meta(ge=1e-9, le=1e12)]
     signal: str | None
     width: Annotated[int, Meta(ge=SHORTEST, le=WIDEST)]
     windows: Annotated[int, Meta(ge=1, le=1024)] = 1  # 1: the frame's start; more: its strongest stretches
     transform: Transform = "iq"
     features: Annotated[int, Meta(ge=0, le=4)] = 0  # how many of the hand-crafted features go in
     preamble: Preamble | None = None
+
+    def __post_init__(self) -> None:
+        if self.preamble and len(self.preamble.i) > self.width:
+            raise ValueError("the preamble is longer than a window")
 
     @classmethod
     def suiting(cls, frames: Frames, transform: Transform = "iq") -> Intake:
@@ -98,13 +103,13 @@ class Intake:
         return np.stack([iq.real, iq.imag], axis=1, dtype=np.float32)
 
     def check(self, frames: Frames) -> None:
-        if self.signal and frames.signal:
-            if self.signal != frames.signal:
-                raise UsageError(
-                    f"the model was trained on {self.signal} frames, but these are {frames.signal}; "
-                    "train one on this signal"
-                )
-        elif not 1 / LARGEST_RATE_RATIO <= frames.sample_rate / self.sample_rate <= LARGEST_RATE_RATIO:
+        named, growth = self.signal and frames.signal, self.sample_rate / frames.sample_rate
+        if named and self.signal != frames.signal:
+            raise UsageError(
+                f"the model was trained on {self.signal} frames, but these are {frames.signal}; "
+                "train one on this signal"
+            )
+        if max(growth, 1 / growth) > (LARGEST_NAMED_RATIO if named else LARGEST_RATE_RATIO):
             raise UsageError(
                 f"the model was trained at {self.sample_rate:,.0f} S/s, too far from the "
                 f"{frames.sample_rate:,.0f} S/s of these frames to be the same signal; train one on them"

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import io
-import os
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -17,24 +16,32 @@ import safetensors.numpy
 
 from emitprint.encoders.holdout import Acquaintance
 from emitprint.encoders.intake import Intake
+from emitprint.encoders.threads import in_threads
 from emitprint.errors import InputError, UsageError
 from emitprint.io.atomic import replacing
 from emitprint.io.faults import reading
 from emitprint.io.frames import Frames
 
+if TYPE_CHECKING:
+    from emitprint.encoders.network.runner import Network
+
 FORMAT = 1
 LARGEST_MODEL = 512 << 20  # bytes; the largest built-in network takes 50 MB
+LARGEST_CARD = 4 << 20  # bytes; with the longest preamble it takes a tenth of that
+MOST_PACKING = 16  # weights hardly compress
 CARD, GRAPH, ARRAYS = "card.json", "encoder.onnx", "arrays.safetensors"
 EMBEDDING = "embedding"
 SEEN = "seen"
-SAMPLES_A_CUT = 1 << 21
+BY_CLASS = ("logits", "energies")  # outputs with a column for each class
+SAMPLES_A_PIECE = 1 << 17  # of one thread's work
+FEWEST_PIECES = 8
 
 
 @dataclass(frozen=True)
 class Card:
     recipe: str  # the one that trained it; recipes that share an encoder share this name
     intake: Intake
-    classes: int  # devices in the training data
+    classes: Annotated[int, msgspec.Meta(ge=1, le=100_000)]  # devices in the training data
     flops: int  # for one window, a multiplication and an addition counting as two
     training: dict[str, Any] = field(default_factory=dict)  # options, seed and outcome, for the record
     format: int = FORMAT
@@ -42,7 +49,12 @@ class Card:
 
 @dataclass(frozen=True)
 class Model:
+    """Making one, or restoring it from a registry, raises ValueError unless its network is safe and runs."""
+
     content: bytes = field(repr=False)  # the whole model file
+
+    def __post_init__(self) -> None:
+        _opened(self.content)
 
     @classmethod
     def of(cls, card: Card, graph: bytes, arrays: Mapping[str, np.ndarray]) -> Model:
@@ -61,15 +73,14 @@ class Model:
     def read(cls, path: str | Path) -> Model:
         """Raises InputError unless `path` holds a model that runs."""
         with reading(path):
-            if Path(path).stat().st_size > LARGEST_MODEL:
+            if (size := Path(path).stat().st_size) > LARGEST_MODEL:
                 raise InputError(path, f"a model file may be at most {LARGEST_MODEL >> 20} MiB")
             with Path(path).open("rb") as file:
-                content = file.read(LARGEST_MODEL)
+                content = file.read(size or LARGEST_MODEL)  # a pipe has no size
         try:
-            _opened(content)
+            return cls(content)
         except ValueError as error:
             raise InputError(path, str(error)) from error
-        return cls(content)
 
     def write(self, path: str | Path) -> None:
         """Replace `path` in one step, so that a failure leaves the earlier model whole."""
@@ -87,7 +98,12 @@ class Model:
 
     @property
     def output_names(self) -> list[str]:
-        return [output.name for output in self._parts.session.get_outputs()]
+        return list(self._parts.network.cost.outputs)
+
+    @property
+    def flops(self) -> int:
+        """For one window, counted from the graph and not taken from the card."""
+        return self._parts.network.cost.flops
 
     def embed(self, frames: Frames) -> np.ndarray:
         """(rows, dimensions), float32. Raises UsageError if the model was made for another signal."""
@@ -95,23 +111,23 @@ class Model:
 
     def outputs(self, frames: Frames, *names: str) -> list[np.ndarray]:
         """The network's named outputs, one row a frame: the mean over the frame's windows."""
+        intake, network = self.card.intake, self._network(names)
         if not len(frames):
-            silence = np.zeros((1, self.card.intake.width), np.complex64)
-            return [output[:0] for output in self.run(silence, *names)]
-        parts = []
-        for batch in frames.batches(max(SAMPLES_A_CUT // max(frames.width, self.card.intake.width), 1)):
-            windows = self.card.intake.cut(batch)
-            parts.append([windows.pooled(output) for output in self.run(windows.iq, *names)])
-        return [np.concatenate(output) for output in zip(*parts, strict=True)]
+            return [output[:0] for output in network.run(np.zeros((1, intake.width), np.complex64), names)]
+
+        def pooled(piece: Frames) -> list[np.ndarray]:
+            windows = intake.cut(piece)
+            return [windows.pooled(output) for output in network.run(windows.iq, names)]
+
+        widest = frames.width * max(intake.sample_rate / frames.sample_rate, 1)
+        size = self._piece(len(frames), max(int(widest), intake.width))
+        return _joined(in_threads(pooled, list(frames.batches(size))))
 
     def run(self, windows: np.ndarray, *names: str) -> list[np.ndarray]:
         """The named outputs for windows that `card.intake` has cut. They are not normalised again."""
-        if missing := set(names) - set(self.output_names):
-            raise UsageError(
-                f"this recipe needs a model that gives {min(missing)}, and one trained by "
-                f"{self.card.recipe} does not; train one with this recipe"
-            )
-        return _run(self._parts.session, self.card.intake, windows, names)
+        network, size = self._network(names), self._piece(*windows.shape)
+        pieces = np.split(windows, range(size, len(windows), size))
+        return _joined(in_threads(lambda piece: network.run(piece, names), pieces))
 
     def acquaintance(self, frames: Frames) -> Acquaintance:
         """Which of `frames` this model was trained or validated on, and as which class."""
@@ -121,66 +137,87 @@ class Model:
     def _parts(self) -> _Parts:
         return _opened(self.content)
 
+    def _network(self, names: tuple[str, ...]) -> Network:
+        if missing := set(names) - set(self.output_names):
+            raise UsageError(
+                f"this recipe needs a model that gives {min(missing)}, and one trained by "
+                f"{self.card.recipe} does not; train one with this recipe"
+            )
+        return self._parts.network
+
+    def _piece(self, rows: int, width: int) -> int:
+        """Rows for one thread at a time. The number of cores has no say, so it cannot change any rounding."""
+        return max(min(max(rows // FEWEST_PIECES, self._parts.network.batch), SAMPLES_A_PIECE // width), 1)
+
+
+def _joined(parts: list[list[np.ndarray]]) -> list[np.ndarray]:
+    return [np.concatenate(output) for output in zip(*parts, strict=True)]
+
 
 class _Parts(NamedTuple):
     card: Card
     arrays: dict[str, np.ndarray]
-    session: Any
+    network: Network
 
 
 class _Version(msgspec.Struct):
     format: int
 
 
+class _RefusedError(ValueError):
+    """The cause is known and stated, where a library's own ValueError would only puzzle."""
+
+
 @lru_cache(maxsize=4)
 def _opened(content: bytes) -> _Parts:
     """Kept apart from `Model`, which must stay storable and fit to send to another process."""
+    from emitprint.encoders.network.runner import Network
+
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            if sum(member.file_size for member in archive.infolist()) > LARGEST_MODEL:
-                raise ValueError(f"a model may unpack to at most {LARGEST_MODEL >> 20} MiB")
-            card = _read_card(archive.read(CARD))
-            graph, arrays = archive.read(GRAPH), safetensors.numpy.load(archive.read(ARRAYS))
+            room = min(LARGEST_MODEL, MOST_PACKING * len(content) + LARGEST_CARD)
+            if sum(member.file_size for member in archive.infolist()) > room:
+                raise _RefusedError(f"a model of this size may unpack to at most {room >> 20} MiB")
+            card = _read_card(_member(archive, CARD))
+            graph, arrays = _member(archive, GRAPH), safetensors.numpy.load(_member(archive, ARRAYS))
         if arrays[SEEN].shape[1:] != (3,) or arrays[SEEN].dtype != np.int64:
             raise KeyError(SEEN)
-    except ValueError:
+    except _RefusedError:
         raise
-    except Exception as error:  # zipfile and its decompressors raise a dozen unrelated kinds
+    except Exception as error:  # zipfile and its decompressor raise a dozen unrelated kinds
         raise ValueError("not a model written by `emitprint train`, or a damaged one") from error
-    return _Parts(card, arrays, _start(graph, card.intake))
+    try:
+        network = Network(graph, card.intake)
+    except ValueError as error:
+        raise ValueError(f"the model's network {error}") from error
+    _check_agreement(card, arrays[SEEN][:, 1], network.cost.outputs)
+    return _Parts(card, arrays, network)
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> bytes:
+    """No more is unpacked than the archive declares, which zipfile can promise of these two methods alone."""
+    member = archive.getinfo(name)
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise _RefusedError("a model's members must be stored or deflated")
+    with archive.open(member) as file:
+        return file.read(member.file_size)
 
 
 def _read_card(text: bytes) -> Card:
+    if len(text) > LARGEST_CARD:
+        raise _RefusedError(f"a model's card may be at most {LARGEST_CARD >> 20} MiB")
     try:
         version = msgspec.json.decode(text, type=_Version).format
         if version > FORMAT:
-            raise ValueError(f"the model has format {version}, newer than {FORMAT}: upgrade emitprint")
+            raise _RefusedError(f"the model has format {version}, newer than {FORMAT}: upgrade emitprint")
         return msgspec.json.decode(text, type=Card)
     except msgspec.DecodeError as error:
-        raise ValueError(f"the model's card is not valid: {error}") from error
+        raise _RefusedError(f"the model's card is not valid: {error}") from error
 
 
-def _start(graph: bytes, intake: Intake) -> Any:
-    import onnxruntime
-
-    # ONNX names an outside file under this key, wherever in the graph the tensor sits.
-    if b"location" in graph:
-        raise ValueError("the model's network refers to data in another file, which is not allowed")
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    limit = os.environ.get("OMP_NUM_THREADS", "")  # how job runners share out cores
-    options.intra_op_num_threads = int(limit) if limit.isdecimal() else 0
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # NumPy needs the cores next
-    try:
-        session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-        (probe,) = _run(session, intake, np.ones((2, intake.width), np.complex64), [EMBEDDING])
-    except Exception as error:  # ONNX Runtime's errors have no common base
-        raise ValueError(f"the model's network does not run: {error}") from error
-    if probe.ndim != 2 or len(probe) != 2 or not np.isfinite(probe).all():
-        raise ValueError("the model's network does not give one finite vector for each frame")
-    return session
-
-
-def _run(session: Any, intake: Intake, windows: np.ndarray, names: Sequence[str]) -> list[np.ndarray]:
-    parts = [session.run(names, intake.inputs(windows[rows])) for rows in intake.batches(len(windows))]
-    return [np.concatenate(output) for output in zip(*parts, strict=True)]
+def _check_agreement(card: Card, classes: np.ndarray, outputs: Mapping[str, tuple[int, ...]]) -> None:
+    if len(outputs.get(EMBEDDING, ())) != 2 or not outputs[EMBEDDING][1]:
+        raise ValueError(f"the model's network does not give one vector for each window as its {EMBEDDING}")
+    columns = {outputs[name][1:] for name in BY_CLASS if name in outputs}
+    if columns - {(card.classes,)} or not np.all((classes >= 0) & (classes < card.classes)):
+        raise ValueError(f"the model's card says {card.classes} classes, but its network or arrays disagree")

@@ -1,0 +1,1 @@
+"""Running an ONNX graph that may come from anywhere: what it may hold, what it costs, and the run itself."""
