@@ -1,10 +1,23 @@
-"""Exact nearest-neighbour search, in blocks that stay in the processor's cache."""
+"""Exact nearest-neighbour search. A large one leaves out the references that cannot be the nearest."""
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
-BLOCK = 1 << 19  # similarities held at once
+from emitprint.encoders.holdout import rows_by_label
+from emitprint.encoders.threads import in_threads
+
+BLOCK = 1 << 19  # similarities held at once, few enough to stay in the processor's cache
+MANY = 1024  # queries and references, from which dividing the references into cells pays
+MOST_QUERIES = 1 << 15  # whose distances to the cells are held at once
+MOST_VISITED = 0.6  # of all pairs; where cells leave out less, one plain search is quicker
+ROUNDING = 1e-4  # of the squared lengths, far more than float32 loses
+
+Found = tuple[
+    np.ndarray, np.ndarray
+]  # (queries, count) values, and the rows of the references that give them
 
 
 def unit_length(vectors: np.ndarray) -> np.ndarray:
@@ -13,24 +26,26 @@ def unit_length(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.sqrt(np.vecdot(vectors, vectors)), np.float32(1e-20))[..., None]
 
 
-def nearest_by_cosine(
-    queries: np.ndarray, references: np.ndarray, count: int = 1
-) -> tuple[np.ndarray, np.ndarray]:
+def nearest_by_cosine(queries: np.ndarray, references: np.ndarray, count: int = 1) -> Found:
     """Distances and rows of the `count` nearest, or of all if fewer, nearest first, among unit vectors."""
-    similarity, rows = largest_products(queries, references, count)
+    if min(len(queries), len(references)) >= MANY and references.any(axis=1).all():
+        similarity, rows = _Cells(references, references.shape[1]).largest_products(queries, count)
+    else:
+        similarity, rows = largest_products(queries, references, count)
     return np.clip(1 - similarity, 0, 2), rows
 
 
-def nearest_by_distance(
-    queries: np.ndarray, references: np.ndarray, count: int = 1
-) -> tuple[np.ndarray, np.ndarray]:
+def nearest_by_distance(queries: np.ndarray, references: np.ndarray, count: int = 1) -> Found:
     """Euclidean distances and rows of the `count` nearest, or of all if fewer, nearest first."""
     centre = references[0]  # products of small numbers lose less to rounding
     queries, references = queries - centre, references - centre
     # The nearest reference has the largest q.r - |r|^2 / 2, which one more column makes a plain product.
     lifted = np.column_stack([references, np.vecdot(references, references) / -2])
-    ones = np.ones(len(queries), queries.dtype)
-    _, rows = largest_products(np.column_stack([queries, ones]), lifted, count)
+    asked = np.column_stack([queries, np.ones(len(queries), queries.dtype)])
+    if min(len(queries), len(references)) >= MANY:
+        _, rows = _Cells(lifted, references.shape[1]).largest_products(asked, count)
+    else:
+        _, rows = largest_products(asked, lifted, count)
     gaps = (queries - references[column] for column in rows.T)
     return np.sqrt(np.column_stack([np.vecdot(gap, gap) for gap in gaps])), rows
 
@@ -42,9 +57,7 @@ def vote(labels: np.ndarray) -> np.ndarray:
     return ordered[np.arange(len(labels)), support.argmax(axis=1)]
 
 
-def largest_products(
-    queries: np.ndarray, references: np.ndarray, count: int
-) -> tuple[np.ndarray, np.ndarray]:
+def largest_products(queries: np.ndarray, references: np.ndarray, count: int) -> Found:
     """Each query's `count` largest inner products with the references, largest first, and their rows."""
     shape = (len(queries), min(count, len(references)))
     largest, rows = np.empty(shape, np.float32), np.empty(shape, np.int64)
@@ -58,3 +71,81 @@ def largest_products(
             largest[block, rank] = products[each, best]
             products[each, best] = -np.inf
     return largest, rows
+
+
+class _Cells:
+    """References grouped by their nearest centre.
+
+    The first `axes` columns place a row in space, and a larger product must mean a smaller distance there.
+    """
+
+    def __init__(self, references: np.ndarray, axes: int) -> None:
+        self.references, self.points = references, references[:, :axes]
+        seeds = self.points[:: 4 * math.isqrt(len(references))]
+        self.centres = np.stack(
+            [self.points[rows].mean(axis=0) for rows in self._members(seeds) if len(rows)]
+        )
+        members = self._members(self.centres)
+        self.centres = self.centres[[cell for cell, rows in enumerate(members) if len(rows)]]
+        self.members = [rows for rows in members if len(rows)]
+
+    def largest_products(self, queries: np.ndarray, count: int) -> Found:
+        """As the function of that name gives them."""
+        parts = np.split(queries, range(MOST_QUERIES, len(queries), MOST_QUERIES))
+        return _stacked([self._search(part, min(count, len(self.points))) for part in parts])
+
+    def _search(self, queries: np.ndarray, count: int) -> Found:
+        """In each query's own cell first, then in those whose border is nearer than what was found there."""
+        points, cells = queries[:, : self.points.shape[1]], range(len(self.members))
+        remoteness = _remoteness(points, self.centres)
+        each, home = np.arange(len(points)), remoteness.argmin(axis=1)
+        largest, rows = (
+            np.full((len(each), count), -np.inf, np.float32),
+            np.zeros((len(each), count), np.int64),
+        )
+
+        def visit(cell: int, visitors: np.ndarray) -> Found:
+            products, places = largest_products(queries[visitors], self.references[self.members[cell]], count)
+            return products, self.members[cell][places]
+
+        def at_home(cell: int) -> None:
+            own, width = np.flatnonzero(home == cell), min(len(self.members[cell]), count)
+            largest[own, :width], rows[own, :width] = visit(cell, own)
+
+        in_threads(at_home, cells)
+        gap = points - self.points[rows[:, -1]]
+        reach = np.sqrt(np.vecdot(gap, gap))[:, None]
+        slack = ROUNDING * (np.vecdot(points, points) + np.vecdot(self.points, self.points).max())
+        # The border between two cells lies the difference in remoteness, over the centres' distance, away.
+        spacing = np.linalg.norm(self.centres[:, None] - self.centres, axis=2)
+        near = remoteness - (remoteness[each, home] + slack)[:, None] <= spacing[home] * reach
+        near[np.isneginf(largest[:, -1])] = True  # its own cell holds too few
+        near[each, home] = False
+        if np.average(near.mean(axis=0), weights=list(map(len, self.members))) > MOST_VISITED:
+            parts = np.split(queries, range(MANY // 4, len(queries), MANY // 4))
+            return _stacked(in_threads(lambda part: largest_products(part, self.references, count), parts))
+
+        def abroad(cell: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            visitors = np.flatnonzero(near[:, cell])
+            products, found = visit(cell, visitors)
+            better = products >= largest[visitors, -1:]
+            return visitors[better.nonzero()[0]], products[better], found[better]
+
+        offers = [(each.repeat(count), largest.ravel(), rows.ravel()), *in_threads(abroad, cells)]
+        askers, products, found = map(np.concatenate, zip(*offers, strict=True))
+        order = np.lexsort((found, -products, askers))
+        best = order[np.searchsorted(askers[order], each)[:, None] + np.arange(count)]
+        return products[best], found[best]
+
+    def _members(self, centres: np.ndarray) -> list[np.ndarray]:
+        return rows_by_label(_remoteness(self.points, centres).argmin(axis=1))
+
+
+def _remoteness(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Half the squared distance to each centre, less a term of the point alone."""
+    return np.vecdot(centres, centres) / 2 - points @ centres.T
+
+
+def _stacked(parts: list[Found]) -> Found:
+    values, rows = map(np.concatenate, zip(*parts, strict=True))
+    return values, rows
