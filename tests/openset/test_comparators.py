@@ -43,7 +43,16 @@ def test_reference_openmax():
     fitted = OpenMax.fit(FEATURES, FEATURES, LABELS)
     assert fitted.shapes == pytest.approx([1.5071, 1.6543], abs=1e-3)
     assert fitted.scales == pytest.approx([1.7955, 1.7175], abs=1e-3)
-    assert fitted.match(QUERY, QUERY) == (0, pytest.approx([0.4922], abs=1e-3))
+    nearest, log_odds = fitted.match(QUERY, QUERY)
+    assert (nearest, stats.logistic.cdf(log_odds)) == (0, pytest.approx([0.4922], abs=1e-3))
+
+
+def test_openmax_still_ranks_bursts_whose_probability_rounds_to_one():
+    features, labels = blobs(80)
+    fitted, logits = OpenMax.fit(features, np.eye(3)[labels], labels), np.float32([[200, 100, 0]] * 2)
+    scores = fitted.match(features[:2] + 50, logits * [[1], [2]])[1]
+    assert stats.logistic.cdf(scores).tolist() == [1, 1]
+    assert scores[0] < scores[1]
 
 
 def test_openmax_fits_the_twenty_furthest_of_the_features_classified_rightly():

@@ -62,7 +62,8 @@ class OpenMax:
             doubt = -np.expm1(-((distances_to(self.means, features) / self.scales) ** self.shapes))
         lost = activations * doubt * np.maximum(revised - ranks, 0) / revised
         kept = activations - lost
-        return kept.argmax(axis=1), softmax(np.column_stack([kept, lost.sum(axis=1)]))[:, -1]
+        # The log odds of the unknown class. Its probability ranks alike, but mostly rounds to exactly 1.
+        return kept.argmax(axis=1), lost.sum(axis=1) - np.logaddexp.reduce(kept, axis=1)
 
 
 def fit_weibull(distances: np.ndarray) -> tuple[float, float]:

@@ -45,6 +45,7 @@ class NndrRecipe(OnEmbedding, TrainedAsDpr):
 @dataclass(frozen=True)
 class OpenMaxRecipe(OnClasses, TrainedAsDpr):
     Scorer = OpenMax
+    state_version = 2  # the threshold is in log odds
     needs_rival = True
 
     scorer: OpenMax
