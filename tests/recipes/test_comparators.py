@@ -30,7 +30,7 @@ def closed(fitted):
 def test_which_recipes_share_a_model():
     sharers = [name for name in BUILT_IN if training_spec(name) == training_spec("dpr")]
     assert sharers == ["dpr", "energy", "knn", "nndr", "openmax"]
-    assert training_spec("KNN:epochs=5,encoder=tiny") == "dpr:encoder=tiny,epochs=5"
+    assert training_spec("KNN:epochs=5,encoder=tiny") == "dpr:encoder=tiny,epochs=5,int8=True"
     assert training_spec("vq:osrwc=false") == training_spec("vq") != training_spec("vq:size=paper")
     assert training_spec("medae") != training_spec("medae:shrinkage")
     assert training_spec("default") is None

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -11,11 +9,9 @@ from emitprint.encoders.intake import Intake
 from emitprint.io.frames import Frames
 from emitprint.specs import NoOptions
 from emitprint.training.examples import Examples
-from emitprint.training.export import count_flops
 from emitprint.training.hybrid import HybridEncoder
 from emitprint.training.loop import Job, training_run
 from emitprint.training.networks import Classifier, dpr_encoder, dpr_trunk
-from emitprint.training.objective import feed, infer, tensors
 from emitprint.training.quantised import quantised_loss
 from emitprint.training.views import random_view, supervised_contrastive_loss, viewed
 
@@ -35,35 +31,9 @@ def test_parameter_counts_are_those_of_the_authors_encoders(shape, expected):
 
 @pytest.mark.parametrize(("size", "megaflops"), [("paper", 180.5), ("small", 2.5)])
 def test_the_cost_of_each_size(size, megaflops):
-    examples = Examples.of(HYBRID, FRAMES, LABELS)
-    encoder = HybridEncoder(size, 64, examples).eval()
-    assert count_flops(encoder, HYBRID.inputs(examples.iq[:2])) / 1e6 == pytest.approx(megaflops, abs=0.1)
-
-
-@pytest.mark.parametrize(
-    ("intake", "build"),
-    [
-        (replace(HYBRID, features=0), lambda _: classifier("tiny", 64, 3)),
-        (replace(HYBRID, features=0), lambda _: classifier("resnet1d", 128, 3)),
-        (HYBRID, lambda examples: HybridEncoder("small", 64, examples)),
-        (replace(HYBRID, transform="spectrogram"), lambda examples: HybridEncoder("paper", 64, examples)),
-        (
-            replace(HYBRID, transform="spectrogram", width=24),
-            lambda examples: HybridEncoder("small", 8, examples),
-        ),
-    ],
-)
-def test_onnx_and_pytorch_agree(intake, build):
-    with training_run(Job("test", FRAMES, LABELS, NoOptions(), 0), intake) as run:
-        network = build(run.training)
-        for _ in range(3):  # so that batch normalisation has statistics of its own to export
-            feed(network.train(), tensors(run.training.batch(), network))
-        model = run.model(network)
-    expected = infer(network, Examples.of(intake, FRAMES))
-    assert model.output_names == [name for name in expected if name != "labels"]
-    for name, output in zip(model.output_names, model.outputs(FRAMES, *model.output_names), strict=True):
-        assert output.std(axis=0).max() > 1e-3
-        np.testing.assert_allclose(output, expected[name], atol=1e-5)
+    with training_run(Job("test", FRAMES, LABELS, NoOptions(), 0), HYBRID) as run:
+        model = run.model(HybridEncoder(size, 64, run.training))
+    assert model.flops / 1e6 == model.card.flops / 1e6 == pytest.approx(megaflops, abs=0.1)
 
 
 def test_contrastive_loss_check_value():

@@ -38,6 +38,7 @@ class DprOptions:
     encoder: Literal["resnet1d", "tiny"] = "resnet1d"
     dimensions: Dimensions | None = None  # 128 for resnet1d, 64 for tiny
     epochs: Epochs = 100
+    int8: bool = True  # where that hardly moves the features
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,7 @@ class DprRecipe(TrainedRecipe):
     def train(cls, enrolment: Enrolment, settings: Settings) -> Model:
         from emitprint.training.classifier import train_classifier
 
-        options, job = settings.options, training_job("dpr", enrolment, settings)
-        return train_classifier(job, options.encoder, options.dimensions, options.epochs)
+        return train_classifier(training_job("dpr", enrolment, settings))
 
     @classmethod
     def fit(cls, enrolment: Enrolment, settings: Settings) -> Self:

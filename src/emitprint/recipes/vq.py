@@ -36,6 +36,7 @@ class VqOptions:
     epochs: Epochs = 100  # of the contrastive stage; refinement takes three tenths as many
     codewords: Annotated[int, Meta(ge=1, le=65536)] | None = None
     osrwc: bool = True
+    int8: bool = True  # where that hardly moves the latents
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,8 @@ class VqRecipe(TrainedRecipe):
     def train(cls, enrolment: Enrolment, settings: Settings) -> Model:
         from emitprint.training.quantised import pretrain
 
-        options, job = settings.options, training_job("vq", enrolment, settings)
         return pretrain(
-            job, vq_intake(enrolment.frames, options), options.size, options.dimensions, options.epochs
+            training_job("vq", enrolment, settings), vq_intake(enrolment.frames, settings.options)
         )
 
     @classmethod

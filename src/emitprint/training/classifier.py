@@ -50,10 +50,11 @@ def classification_merit(logits: Tensor, labels: Tensor) -> float:
     return (accuracy + float(logits.softmax(dim=1).gather(1, labels[:, None]).mean())) / 2
 
 
-def train_classifier(job: Job, encoder: str, dimensions: int | None, epochs: int) -> Model:
+def train_classifier(job: Job) -> Model:
     """A model that gives `embedding` and `logits`."""
-    size = dimensions or DIMENSIONS[encoder]
+    options = job.options
+    size = options.dimensions or DIMENSIONS[options.encoder]
     with training_run(job, Intake.suiting(job.frames)) as run:
-        network = Classifier(dpr_encoder(dpr_trunk(encoder), size), nn.Linear(size, run.classes))
-        Classification(network, run).trained(epochs)
-        return run.model(network)
+        network = Classifier(dpr_encoder(dpr_trunk(options.encoder), size), nn.Linear(size, run.classes))
+        Classification(network, run).trained(options.epochs)
+        return run.model(network, int8=options.int8)

@@ -1,4 +1,4 @@
-"""A PyTorch network as an ONNX graph."""
+"""A PyTorch network as an ONNX graph, in floats or, where that loses nothing, in 8-bit integers."""
 
 from __future__ import annotations
 
@@ -10,9 +10,21 @@ import numpy as np
 import torch
 from torch import nn
 
+from emitprint.encoders.holdout import rows_by_label
+from emitprint.encoders.model import EMBEDDING
+from emitprint.encoders.network.runner import Network
+from emitprint.encoders.perturbations import PERTURBATIONS
+from emitprint.openset import grouped
+from emitprint.openset.neighbours import unit_length
+from emitprint.signals.dsp import unit_power
+from emitprint.training.eight_bit import eight_bit_graph
+from emitprint.training.examples import Examples
 from emitprint.training.objective import tensors
 
 OPSET = 17
+FEWEST_CALIBRATING, MOST_CALIBRATING = 256, 512
+FEWEST_JUDGED, MOST_JUDGED, JUDGED_A_DEVICE = 30, 512, 25
+LARGEST_ERROR = 0.1  # of a device's own scatter, whose variance it then raises by 1%
 
 
 def export_graph(network: nn.Module, sample: Mapping[str, np.ndarray]) -> bytes:
@@ -22,7 +34,7 @@ def export_graph(network: nn.Module, sample: Mapping[str, np.ndarray]) -> bytes:
         outputs = list(network(*inputs))
     graph = io.BytesIO()
     with warnings.catch_warnings():
-        # The tracing exporter is deprecated, but its successor takes seconds and a further dependency.
+        # The tracing exporter is deprecated, but its successor takes 15 to 30 times as long, and onnxscript.
         warnings.simplefilter("ignore", DeprecationWarning)
         torch.onnx.export(
             network,
@@ -37,17 +49,36 @@ def export_graph(network: nn.Module, sample: Mapping[str, np.ndarray]) -> bytes:
     return graph.getvalue()
 
 
-@torch.no_grad()
-def count_flops(network: nn.Module, sample: Mapping[str, np.ndarray]) -> int:
-    """Operations in the convolutions and linear layers, for one window."""
-    counts = []
+def quickest_graph(
+    graph: bytes, training: Examples, validation: Examples, seed: int
+) -> tuple[bytes, dict[str, str | float]]:
+    """The 8-bit form of `graph` if it is faithful on `validation`, else `graph`; and a record of why."""
+    intake, rng = training.intake, np.random.default_rng(seed)
+    rows = np.concatenate(
+        [rng.permutation(own)[:JUDGED_A_DEVICE] for own in rows_by_label(validation.labels)]
+    )
+    judged = validation[rows[:MOST_JUDGED]]
+    if len(training) < FEWEST_CALIBRATING or len(judged) - len(np.unique(judged.labels)) < FEWEST_JUDGED:
+        return graph, {"precision": "float32"}
+    clean = training.iq[rng.permutation(len(training))[:MOST_CALIBRATING]]
+    # Later bursts come through other channels and receivers, and must not run off the end of any scale.
+    changed = [change(clean[place :: len(PERTURBATIONS)], rng) for place, change in enumerate(PERTURBATIONS)]
+    windows = unit_power(np.concatenate([clean, *changed]))
+    quick = eight_bit_graph(graph, (intake.inputs(windows[part]) for part in intake.batches(len(windows))))
+    if quick is None:
+        return graph, {"precision": "float32"}
+    exact, rounded = (Network(each, intake).run(judged.iq, [EMBEDDING])[0] for each in (graph, quick))
+    error = max(  # some scorers go by distances, and others by angles
+        relative_error(exact, rounded, judged.labels),
+        relative_error(unit_length(exact), unit_length(rounded), judged.labels),
+    )
+    chosen, precision = (quick, "int8") if error <= LARGEST_ERROR else (graph, "float32")
+    return chosen, {"precision": precision, "int8_error": round(error, 3)}
 
-    def count(layer: nn.Module, _: object, output: torch.Tensor) -> None:
-        counts.append(2 * layer.get_parameter("weight")[0].numel() * output[0].numel())
 
-    layers = [layer for layer in network.modules() if isinstance(layer, nn.Conv1d | nn.Conv2d | nn.Linear)]
-    hooks = [layer.register_forward_hook(count) for layer in layers]
-    network(*tensors(sample, network).values())
-    for hook in hooks:
-        hook.remove()
-    return sum(counts)
+def relative_error(exact: np.ndarray, rounded: np.ndarray, labels: np.ndarray) -> float:
+    """The RMS distance between the two, over the RMS distance of `exact` from each device's true mean."""
+    devices = grouped.numbered(labels)
+    residuals = exact - grouped.means(exact, np.ones((len(exact), 1)), devices)[devices]
+    scatter = np.sum(residuals**2) / (len(exact) - devices.max() - 1)
+    return float(np.sqrt(np.sum((rounded - exact) ** 2) / len(exact) / max(scatter, 1e-20)))

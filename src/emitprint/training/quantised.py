@@ -125,9 +125,10 @@ def quantised_loss(latents: Tensor, labels: Tensor, codewords: Tensor, classifie
     )
 
 
-def pretrain(job: Job, intake: Intake, size: str, dimensions: int, epochs: int) -> Model:
+def pretrain(job: Job, intake: Intake) -> Model:
+    dimensions, epochs = job.options.dimensions, job.options.epochs
     with training_run(job, intake, VALIDATION_SHARE) as run:
-        encoder = HybridEncoder(size, dimensions, run.training)
+        encoder = HybridEncoder(job.options.size, dimensions, run.training)
         Contrast(encoder, run).trained(epochs)
 
         latents = infer(encoder, run.training)["embedding"].cpu().numpy()
@@ -142,4 +143,4 @@ def pretrain(job: Job, intake: Intake, size: str, dimensions: int, epochs: int) 
             max(round(REFINING_SHARE * epochs), 1),
             REFINING_PATIENCE,
         )
-        return run.model(encoder)
+        return run.model(encoder, int8=job.options.int8)

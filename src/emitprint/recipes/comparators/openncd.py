@@ -52,11 +52,7 @@ class OpenNcdRecipe(Comparator):
     @classmethod
     def learn(cls, training: Enrolment, settings: Settings) -> Self:
         model = given_model(settings)
-        if "prototypes" not in model.arrays:
-            raise UsageError(
-                f"a model trained by {model.card.recipe} has no prototypes; train one with openncd"
-            )
-        prototypes = Prototypes(model.arrays["prototypes"], model.arrays["groups"])
+        prototypes = _prototypes(model, model.embed(training.frames[:1]).shape[1])
         owners = class_owners(model, training)
         claims = np.full(prototypes.groups.max() + 1 - len(owners), -1)  # on the new groups
         groups = prototypes.group(model.embed(training.frames))
@@ -89,3 +85,16 @@ class OpenNcdRecipe(Comparator):
             learner = self.learn(pooled, replace(settings, model=model))
         groups = learner.prototypes.group(learner.embed(unknown))
         return grouped.renumbered(groups, learner.owners[groups] < 0)
+
+
+def _prototypes(model: Model, dimensions: int) -> Prototypes:
+    if {"prototypes", "groups", "pool"} <= model.arrays.keys():
+        vectors, groups = model.arrays["prototypes"], model.arrays["groups"]
+        fitting = groups.ndim == 1 and groups.dtype == np.int64 and vectors.shape == (len(groups), dimensions)
+        if (
+            fitting
+            and groups.min(initial=0) == 0
+            and model.card.classes <= groups.max(initial=-1) + 1 <= len(groups)
+        ):
+            return Prototypes(vectors, groups)
+    raise UsageError(f"this model, trained by {model.card.recipe}, has no prototypes; train one with openncd")

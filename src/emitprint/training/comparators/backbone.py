@@ -8,8 +8,9 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Annotated, Literal, Self
 
+import msgspec
 import numpy as np
 import torch
 from torch import nn
@@ -33,8 +34,8 @@ Tuner = Callable[[HybridEncoder, Run], tuple[nn.Module, dict[str, np.ndarray]]]
 class Plan:
     """The options that bear on training, as a model's card records them."""
 
-    size: str
-    dimensions: int
+    size: Literal["small", "paper"]
+    dimensions: Annotated[int, msgspec.Meta(ge=2, le=4096)]
     epochs: int
     start: str | None = None  # the SHA-256 of the model that gave the first stage's weights
 
@@ -64,16 +65,23 @@ def train_backbone(job: Job, start: Model | None = None, tune: Tuner | None = No
     weights: dict[str, np.ndarray] = {}
     if start:
         weights = {name: array for name, array in start.arrays.items() if name.startswith(FIRST_STAGE)}
-        if not weights:
-            raise UsageError(f"{job.recipe} can start only from a model of gcd, opengcd or openncd")
-        intake, made = start.card.intake, start.card.training["options"]
-        plan = Plan(made["size"], made["dimensions"], plan.epochs, hashlib.sha256(start.content).hexdigest())
+        try:
+            made = msgspec.convert(start.card.training.get("options") if weights else None, Plan)
+        except msgspec.ValidationError as error:
+            raise UsageError(
+                f"{job.recipe} can start only from a model of gcd, opengcd or openncd"
+            ) from error
+        intake = start.card.intake
+        plan = replace(made, epochs=plan.epochs, start=hashlib.sha256(start.content).hexdigest())
     with training_run(replace(job, options=plan), intake) as run:
         encoder = HybridEncoder(plan.size, plan.dimensions, run.training)
         if weights:
-            encoder.load_state_dict(
-                {k.removeprefix(FIRST_STAGE): torch.tensor(w) for k, w in weights.items()}
-            )
+            try:
+                encoder.load_state_dict(
+                    {k.removeprefix(FIRST_STAGE): torch.tensor(w) for k, w in weights.items()}
+                )
+            except RuntimeError as error:
+                raise UsageError("the model's weights are not those that its card describes") from error
         else:
             Contrast(encoder, run).trained(plan.epochs)
             weights = {FIRST_STAGE + k: w.cpu().numpy().copy() for k, w in encoder.state_dict().items()}

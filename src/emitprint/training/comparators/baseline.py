@@ -39,7 +39,7 @@ class Baseline(Classification):
         with training_run(job, Intake.suiting(job.frames)) as run:
             objective = cls(run)
             objective.trained(job.options.epochs)
-            return run.model(objective.network)
+            return run.model(objective.network, int8=job.options.int8)
 
     def one_hot(self, labels: Tensor) -> Tensor:
         """Products with these rows, unlike indexing, have the same gradient from run to run on CUDA."""
