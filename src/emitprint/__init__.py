@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from emitprint.inputs import Inputs, load
     from emitprint.io.frames import Frames
     from emitprint.judging.verdicts import Verdict, Verdicts
+    from emitprint.pretraining import train
     from emitprint.registry import Registry
 
 __version__ = "0.1.0"
@@ -33,6 +34,7 @@ __all__ = [
     "Verdict",
     "Verdicts",
     "load",
+    "train",
 ]
 
 # Imported on first use, so that the command line starts without NumPy or scikit-learn.
@@ -44,6 +46,7 @@ _HOMES = {
     "Verdict": "judging.verdicts",
     "Verdicts": "judging.verdicts",
     "load": "inputs",
+    "train": "pretraining",
 }
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+import emitprint
 from emitprint.encoders.model import Model
 from emitprint.io.frames_file import write_frames
 from emitprint.simulate import Site
@@ -42,7 +43,8 @@ def test_train_writes_one_seeded_file(cli, site):
     (record,) = cli(*words, "a.model", "--json").records
     assert (record["seed"], record["frames"], record["stages"][0]["epochs"]) == (7, 180, 2)
     assert "Training the encoder" in cli(*words, "b.model").stdout
-    assert Model.read("a.model") == Model.read("b.model")
+    in_python = emitprint.train(emitprint.load("known.npz").frames(), "dpr:encoder=tiny,epochs=2", seed=7)
+    assert Model.read("a.model") == Model.read("b.model") == in_python
     assert sorted(path.name for path in site.iterdir()) == ["a.model", "b.model", "known.npz", "later.npz"]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
@@ -11,11 +11,7 @@ from emitprint.cli import options
 from emitprint.cli.app import command
 from emitprint.cli.messages import counted, say
 from emitprint.cli.output import print_json, show_rows
-from emitprint.errors import EmitprintError, InputError, UsageError
-
-if TYPE_CHECKING:
-    from emitprint.io.frames import Frames
-    from emitprint.recipes.recipe import Enrolment
+from emitprint.errors import InputError, UsageError
 
 
 @command
@@ -43,38 +39,29 @@ def train(
 
     Progress is kept in MODEL.training: after an interrupt, the same command goes on from there.
     """
-    from emitprint.inputs import Reading, load
-    from emitprint.recipes import find_recipe
-    from emitprint.recipes.fitting import prepare
-    from emitprint.recipes.recipe import DEFAULT_FRR
+    from emitprint import pretraining
+    from emitprint.encoders.model import SEEN
+    from emitprint.inputs import load
     from emitprint.specs import spec_name, with_options
 
-    needs = find_recipe(recipe)[0].needs
-    if not needs.model:
-        raise UsageError(f"{spec_name(recipe)} has no encoder to train; choose a recipe such as vq or dpr")
-    if unlabelled and not needs.unlabelled:
-        raise UsageError(f"{spec_name(recipe)} learns from labelled bursts alone: leave out --unlabelled")
     _check_replaceable(out)
-    checkpoint = out.with_name(f"{out.name}.training")
-    recipe_type, settings = prepare(with_options(recipe, epochs=epochs), DEFAULT_FRR, seed, None, checkpoint)
-
-    opened = load(inputs, rate=rate, freq=freq, format=format, device=device, device_from=device_from)
-    signal = signal or opened.stated_signal()
-    working = opened.lowest_tuning(signal)
-    frames, pool = opened.collect(Reading(signal, working, labelled=True)), None
-    if unlabelled:
-        pool = load(unlabelled, rate=rate, freq=freq, format=format).collect(Reading(signal, working))
-    enrolment = _enrolment(frames, pool)
-    bursts, devices = counted(len(enrolment.frames), "burst"), counted(enrolment.device_count, "device")
+    labelled = load(inputs, rate=rate, freq=freq, format=format, device=device, device_from=device_from)
     try:
-        model = recipe_type.train(enrolment, settings)
+        model = pretraining.train(
+            labelled,
+            with_options(recipe, epochs=epochs),
+            seed=seed,
+            signal=signal,
+            unlabelled=load(unlabelled, rate=rate, freq=freq, format=format) if unlabelled else None,
+            checkpoint=out.with_name(f"{out.name}.training"),
+        )
     except KeyboardInterrupt:
         say("Interrupted; the same command goes on from the last whole epoch")
         raise
     model.write(out)
-    say(f"Trained on {bursts} of {devices}")
 
     card = model.card
+    say(f"Trained on {counted(len(model.arrays[SEEN]), 'burst')} of {counted(card.classes, 'device')}")
     if as_json:
         print_json([{"model": str(out), "recipe": card.recipe, "flops": card.flops, **card.training}])
     else:
@@ -91,24 +78,3 @@ def _check_replaceable(out: Path) -> None:
             Model.read(out)
         except InputError as error:
             raise UsageError(f"{out} exists and is not a model, so it is left alone") from error
-
-
-def _enrolment(frames: Frames, pool: Frames | None) -> Enrolment:
-    import numpy as np
-
-    from emitprint.encoders.holdout import frame_digests
-    from emitprint.io.frames import is_set
-    from emitprint.judging.screening import only, screen
-    from emitprint.recipes.recipe import Enrolment
-    from emitprint.registry.roster import tidy_name
-
-    frames, usable = screen(frames)
-    # A burst given twice could land on both sides of the validation split.
-    first = np.isin(np.arange(len(frames)), np.unique(frame_digests(frames), return_index=True)[1])
-    kept = usable & is_set(frames.device) & first
-    if not kept.any():
-        raise EmitprintError("there is no usable, labelled burst to train on")
-    if not kept.all():
-        say(f"Left out: {counted(int(np.sum(~kept)), 'burst')}, unusable, unlabelled or repeated")
-    labels = np.unique([tidy_name(name) for name in frames.device[kept]], return_inverse=True)[1]
-    return Enrolment(only(frames, kept), labels, only(*screen(pool)) if pool else None)
