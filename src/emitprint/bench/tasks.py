@@ -14,7 +14,6 @@ import numpy as np
 from emitprint import __version__
 from emitprint.bench import methods, scoring
 from emitprint.bench.data import Part, digest_of, is_simulated
-from emitprint.bench.flops import graph_flops
 from emitprint.bench.results import Heading, Result, Trained
 from emitprint.errors import EmitprintError
 from emitprint.io.frames import Frames
@@ -84,7 +83,7 @@ def try_recipe(task: Trial) -> Result:
             "fit_seconds": done.fit_seconds,
             "discovery_seconds": found.seconds if found else None,
             "frames_per_second": done.frames_per_second,
-            "flops": graph_flops(done.model) if done.model else None,
+            "flops": done.model.flops if done.model else None,
         },
         curves=scoring.curves(devices, test, done.test),
         warnings=[],

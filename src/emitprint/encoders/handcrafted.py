@@ -9,7 +9,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from emitprint.encoders.alignment import derotate
+from emitprint.signals.dsp import derotate
 
 FEATURES = ("carrier offset (Hz)", "amplitude imbalance (dB)", "LO leakage (dB)", "phase imbalance (rad)")
 LARGEST_LAG = 12  # samples by which a frame may be out of step with its preamble
@@ -39,13 +39,13 @@ class Preamble:
         return cls(i, q, period, first, last, chirps)
 
     def offset(self, iq: np.ndarray) -> np.ndarray:
-        """Each row's carrier offset, in radians a sample."""
+        """Each row's carrier offset, in cycles a sample."""
         turn = _turn(iq[:, self.first : self.last], self.period)
         if self.chirps:
             steps = iq[:, self.first + 1 : self.last] * iq[:, self.first : self.last - 1].conj()
             coarse = np.angle(steps).mean(axis=1)
             turn += 2 * np.pi * np.round((coarse * self.period - turn) / (2 * np.pi))
-        return turn / self.period
+        return turn / (2 * np.pi * self.period)
 
     def fit(self, derotated: np.ndarray) -> np.ndarray:
         """Least-squares a, b and c of `a s + b conj(s) + c`, with s at its best lag: (3, rows)."""
@@ -86,12 +86,12 @@ def handcrafted_features(iq: np.ndarray, sample_rate: float, preamble: Preamble 
     Without a preamble the amplitude imbalance has no sign and takes in the phase imbalance, which reads 0.
     """
     if preamble is None:
-        offset = _turn(iq, 1)
+        offset = _turn(iq, 1) / (2 * np.pi)
         impairments = _blind(derotate(iq, offset))
     else:
         offset = preamble.offset(iq)
         impairments = _fitted(*preamble.fit(derotate(iq, offset)))
-    return np.column_stack([offset * (sample_rate / (2 * np.pi)), *impairments]).astype(np.float32)
+    return np.column_stack([offset * sample_rate, *impairments]).astype(np.float32)
 
 
 def _turn(iq: np.ndarray, lag: int) -> np.ndarray:

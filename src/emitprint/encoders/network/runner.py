@@ -16,7 +16,7 @@ from emitprint.errors import EmitprintError
 
 # For one run. The largest built-in network, on one of the widest windows, takes 2^33.4 and 2^26.3.
 MOST_FLOPS, MOST_VALUES = 1 << 36, 1 << 27
-VALUES_A_RUN = 1 << 22  # few enough for the layers to hand them on in the processor's cache
+VALUES_A_RUN = 1 << 23  # few enough for the layers to hand them on in the processor's cache
 MOST_OUTPUTS = 1 << 18  # numbers for one window
 OLDEST_OPSET = 11
 
