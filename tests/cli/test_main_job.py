@@ -96,6 +96,15 @@ def test_export_makes_the_same_registry(cli, site, tmp_path):
     assert {one["device"]: one["bursts"] for one in report} == {"porch": 6, "shed": 6, "attic": 6}
 
 
+def test_output_replaces_only_a_frames_file_of_emitprints(cli, site, captures, tmp_path):
+    np.savez(theirs := tmp_path / "theirs.npz", iq=np.ones((2, 8), complex), sample_rate=1e6)
+    before = theirs.read_bytes()
+    for words in (("export", site), ("detect", captures / "enroll")):
+        assert "did not write it" in cli(*words, "--out", theirs, status=2).stderr
+        cli(*words, "--out", tmp_path / "ours.npz")
+    assert theirs.read_bytes() == before
+
+
 def test_plots_are_drawn_whatever_the_names(cli, site, captures, tmp_path):
     cli("rename", site, "porch", AWKWARD)
     for command in (

@@ -46,7 +46,7 @@ def test_a_change_is_whole_or_absent(within, template, tmp_path, words):
         status, messages = within(room, command, path, *rest)
         if status or room < size:
             assert (status, state(path)) == (1, before)
-            assert messages.startswith(f"error: {path}: cannot be written, so nothing was changed")
+            assert messages.startswith(f"error: {path}: cannot be written, so the latest change is not")
         elif command != "undo":
             assert state(path) != before
 
@@ -62,11 +62,12 @@ def test_a_first_enrolment_can_be_tried_again(within, template, tmp_path, cli):
 )
 def test_a_file_that_cannot_be_replaced_stays_as_it_was(within, template, tmp_path, words):
     *words, name = words.split()
-    (out := tmp_path / name).write_bytes(b"yesterday's")
+    write_frames(out := tmp_path / name, bursts(0))
+    before = out.read_bytes()
     status, messages = within(5000, *(template / word if "." in word else word for word in words), out)
     assert status == 1
     assert f"error: {out}: cannot be written: File too large" in messages
-    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"yesterday's"]
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
 
 
 def test_an_older_registry_is_read_whole_where_there_is_no_room_to_upgrade_it(within, tmp_path):

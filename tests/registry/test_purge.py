@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from radios import bursts, many
 
-from emitprint import EmitprintError, Registry
+from emitprint import EmitprintError, InputError, Registry
 from emitprint.encoders.holdout import frame_digests
 from emitprint.io import atomic
 from emitprint.recipes.default import DefaultRecipe
+from emitprint.registry.database import Database
 from emitprint.registry.draft import Draft
 
 TRAINED = "dpr:encoder=tiny,epochs=1"
@@ -25,7 +26,14 @@ def samples(*heard):
     return [row.tobytes()[:64] for frames in heard for row in frames.iq]
 
 
-def test_nothing_is_left_of_a_device_however_it_was_heard(registry):
+@pytest.mark.parametrize("has_room_to_rewrite", [True, False])
+def test_nothing_is_left_of_a_device_however_it_was_heard(registry, monkeypatch, has_room_to_rewrite):
+    def fail(database):
+        raise InputError(database.path, "the disk is full")
+
+    if not has_room_to_rewrite:
+        monkeypatch.setattr(Database, "compact", fail)
+
     def theirs(take, **columns):
         return bursts(5, take=take, claimed="ad:dr:es:s5", source="their-folder", **columns)
 
@@ -121,7 +129,8 @@ def test_bursts_that_are_kept_during_the_purge_go_too(registry, monkeypatch):
 
     def fit_slowly(draft):
         with Registry(registry.path) as other:
-            assert {(one.verdict, one.nearest) for one in other.identify(weak)} == {("unknown", "r0")}
+            assert set(other.identify(weak).nearest) == {"r0"}
+            assert other.unknown_count()
         fit(draft)
 
     monkeypatch.setattr(Draft, "fit", fit_slowly)

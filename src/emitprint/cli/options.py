@@ -95,3 +95,12 @@ def check_output(path: Path | None, *suffixes: str) -> None:
         raise UsageError(f"{path}: the name must end in {' or '.join(suffixes)}")
     if not path.parent.is_dir():
         raise UsageError(f"{path}: its folder does not exist")
+
+
+def check_frames_output(path: Path | None) -> None:
+    """A command may be run again, but never replaces someone's own data."""
+    from emitprint.io.frames_file import is_own_frames_file
+
+    check_output(path, ".npz")
+    if path and path.is_file() and path.stat().st_size and not is_own_frames_file(path):
+        raise UsageError(f"{path} exists, and emitprint did not write it; remove it, or name another file")

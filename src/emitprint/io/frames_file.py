@@ -66,6 +66,15 @@ def has_frames(path: Path) -> bool:
         return "iq.npy" in archive.namelist()
 
 
+def is_own_frames_file(path: Path) -> bool:
+    """Whether `write_frames` wrote it. Nobody else has a use for `index`, which is not read back."""
+    try:
+        with reading(path), open_zip(path) as archive:
+            return {"iq.npy", "equalised.npy", "index.npy"} <= set(archive.namelist())
+    except InputError:
+        return False
+
+
 def open_frames(path: Path, choices: Choices) -> FramesFile:
     if not (head := read_head(path)).startswith(b"PK"):
         raise InputError(path, f"is {foreign_content(head) or 'some other data'}, not a frames file")

@@ -122,7 +122,7 @@ class Database:
         if code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_READONLY_DIRECTORY):
             return "it or its folder is read-only; to identify without storing, give --no-remember"
         if code in _NO_ROOM:
-            return f"cannot be written, so nothing was changed: is the disk full? ({error})"
+            return f"cannot be written, so the latest change is not stored: is the disk full? ({error})"
         return f"the registry cannot be used: {error}"
 
 

@@ -190,8 +190,8 @@ class Registry:
             self._cached = None
             try:
                 self._database.compact()
-            except InputError as error:
-                log.warning("%s; the erased data is overwritten, but the file keeps its size", error)
+            except InputError:
+                log.warning("%s could not be rewritten, so zeros stand where the erased data was", self.path)
 
     def undo(self) -> Change:
         """Take back the latest change, and return it."""

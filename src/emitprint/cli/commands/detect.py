@@ -43,7 +43,7 @@ def detect(
     from emitprint.judging.screening import screen
     from emitprint.judging.verdicts import detections, without_samples
 
-    options.check_output(out, ".npz")
+    options.check_frames_output(out)
     options.check_output(plot, *options.PICTURE_SUFFIXES)
     opened = load(
         inputs, rate=rate, freq=freq, format=format, device=device, device_from=device_from, receiver=receiver

@@ -136,7 +136,7 @@ def export(
     """Write devices' enrolled frames to a frames file."""
     from emitprint.io.frames_file import write_frames
 
-    options.check_output(out, ".npz")
+    options.check_frames_output(out)
     with options.existing_registry(registry) as site:
         frames = site.frames(*names or ())
     write_frames(out, frames)
