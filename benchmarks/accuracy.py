@@ -26,7 +26,7 @@ from emitprint.encoders.waveform import subspace
 from emitprint.encoders.waveform.expectations import expectations
 from emitprint.metrics import STRANGER, match_groups, new_device_accuracy, open_set_metrics
 from emitprint.openset import grouped
-from emitprint.openset.waveform import judge
+from emitprint.openset.waveform import priors
 from emitprint.openset.waveform.sessions import Sessions
 from emitprint.openset.waveform.weighing import mixes
 from emitprint.recipes import waveform_fitting
@@ -198,7 +198,7 @@ def ablations() -> Iterator[tuple[str, str, AbstractContextManager[Any]]]:
     """A title, a recipe, and a patch that takes one part of the method out."""
 
     def evenly_noisy(self: subspace.Subspace, vectors: np.ndarray) -> subspace.Reading:
-        position = self.split(vectors)[0]
+        position = self.split(vectors - self.mean)[0]
         return subspace.Reading(position, np.ones_like(position))
 
     def without_flaws(*arguments: Any) -> Any:
@@ -233,7 +233,7 @@ def ablations() -> Iterator[tuple[str, str, AbstractContextManager[Any]]]:
     yield (
         "no drift",
         "default",
-        mock.patch.multiple(judge, _DRIFT=0, _CARRIER_DRIFT=0, _LEAST_CARRIER_DRIFT=0),
+        mock.patch.multiple(priors, _DRIFT=0, _CARRIER_DRIFT=0, _LEAST_CARRIER_DRIFT=0),
     )
     yield (
         "frames held out at random",

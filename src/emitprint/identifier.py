@@ -21,6 +21,8 @@ from emitprint.recipes import DEFAULT_RECIPE
 from emitprint.recipes.fitting import ModelOrPath, as_model, prepare, with_model
 from emitprint.recipes.recipe import DEFAULT_FRR, DEFAULT_SEED, Enrolment
 
+_REJECTED = np.array(-1)
+
 
 class Identifier(ClassifierMixin, BaseEstimator):
     """Names the enrolled transmitter of each frame, or rejects the frame.
@@ -88,7 +90,7 @@ class Identifier(ClassifierMixin, BaseEstimator):
     def predict(self, iq: Any) -> np.ndarray:
         """Each frame's device, or the unknown label."""
         scores = self._scores(iq)[1]
-        return self._answers[np.where(scores.accepted, scores.nearest, -1)]
+        return self._answers[np.where(scores.accepted, scores.nearest, _REJECTED)]
 
     def nearest(self, iq: Any) -> np.ndarray:
         """Each frame's best match, accepted or not; the unknown label only where nothing can be measured."""
@@ -114,7 +116,7 @@ class Identifier(ClassifierMixin, BaseEstimator):
         if isinstance(iq, Frames):
             return conform(iq, self._reading)
         assert self._reading.working
-        return Frames.of(iq, self._reading.working.sample_rate, signal=self._reading.signal)
+        return Frames.anonymous(iq, self._reading.working.sample_rate, self._reading.signal)
 
     def _with_unknown(self, classes: np.ndarray) -> np.ndarray:
         numeric = classes.dtype.kind in "iuf"

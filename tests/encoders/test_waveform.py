@@ -112,13 +112,17 @@ def test_a_sample_is_shared_fairly_among_devices(sizes, most):
 
 
 @pytest.mark.parametrize("rows", [40, 150, 2000])
-def test_whitening_predicts_the_variance_of_frames_it_has_not_seen(rows):
+@pytest.mark.parametrize("cheap", [False, True])
+def test_whitening_predicts_the_variance_of_frames_it_has_not_seen(rows, cheap):
     rng = np.random.default_rng(4)
     mixing = np.vstack([np.eye(100), rng.normal(size=(4, 100))])
     seen, fresh = ((rng.normal(size=(count, 104)) @ mixing).astype(np.float32) for count in (rows, 4000))
-    matrix, variance = whitening(seen, np.arange(rows), rows, expecting(100))
-    assert (fresh @ matrix).var(axis=0).mean() == pytest.approx(variance.mean(), rel=0.2)
-    assert np.linalg.eigvalsh(np.cov((fresh @ matrix).T))[-1] < np.linalg.eigvalsh(np.cov(fresh.T))[-1] / 8
+    found = whitening(seen, np.arange(rows), rows, expecting(100))[cheap]
+    assert found.of(fresh).var(axis=0).mean() == pytest.approx(found.variance.mean(), rel=0.2)
+    np.testing.assert_allclose(
+        fresh @ found.projection(np.eye(100)[:, :3]), found.of(fresh)[:, :3], atol=1e-3
+    )
+    assert np.linalg.eigvalsh(np.cov(found.of(fresh).T))[-1] < np.linalg.eigvalsh(np.cov(fresh.T))[-1] / 8
 
 
 def test_a_noisy_band_is_discounted_in_that_frame_alone():
@@ -129,7 +133,7 @@ def test_a_noisy_band_is_discounted_in_that_frame_alone():
     faded = (centres[labels] + rng.normal(size=vectors.shape) * np.where(np.arange(260) < 40, 6, 1)).astype(
         "f4"
     )
-    truth = subspace.split(centres.astype(np.float32))[0][labels]
+    truth = subspace.split(centres - subspace.mean)[0][labels]
     reading = subspace.read(faded)
-    assert np.var(reading.position - truth) < 0.4 * np.var(subspace.split(faded)[0] - truth)
+    assert np.var(reading.position - truth) < 0.4 * np.var(subspace.split(faded - subspace.mean)[0] - truth)
     assert reading.noise.mean() > 1.15 * subspace.read(vectors).noise.mean()

@@ -22,6 +22,7 @@ _SEED_ODDS = 0.0  # a point that no seed explains better than this becomes one
 _MEMBER_ODDS = -3.0
 _LUMPY = 8.0  # devices whose scatter has heavier tails than this are lumpy, and must lie twice as far apart
 _DISTINCT = 2.7  # standard deviations of a usual frame that must lie between two new devices
+_CUT = 3.0  # the squared distance between the halves of a normal cloud, in its variances
 _SURE = 12.0  # log odds by which their points must also tell them apart
 _SURE_OF_NOVELTY = 8.0
 _NARROW_MISS = 1.5  # a group that is rejected by less than this is on the fringe of an enrolled device
@@ -120,6 +121,9 @@ def _merged(points: Points, members: np.ndarray, enrolled: Gallery) -> np.ndarra
             np.square(1.48 * grouped.quantiles(along[:, None], groups, len(own))[:, 0]), length
         )
         chance = ((found.doubt + found.doubt[other]) / usual) @ found.weights
+        # The best cut of one cloud follows its longest axis, which few points in many coordinates stretch.
+        stretch = np.square(1 + np.sqrt(found.weights.sum() / (sizes + sizes[other]))) - 1
+        chance = np.maximum(chance, _CUT * stretch)
         squared = (length - chance) * length / (width + 1e-20)
         distinct = np.minimum(squared / least**2, _evidence(found, centres, other) / _SURE)
         apart[:, column] = np.where(rank[other] > rank, distinct, np.inf)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
@@ -19,9 +20,10 @@ TEXT_COLUMNS = ("device", "receiver", "day", "claimed", "group", "source", "part
 REAL_COLUMNS = ("frequency", "time", "timestamp", "snr_db")
 COUNT_COLUMNS = ("length", "index", "start", "span")
 COLUMNS = TEXT_COLUMNS + REAL_COLUMNS + COUNT_COLUMNS
+_UNSET = np.array(None)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Frames:
     """A table with one burst a row. Build one with `Frames.of`.
 
@@ -62,18 +64,19 @@ class Frames:
     ) -> Frames:
         """Wrap complex (rows, width) or real (rows, width, 2) samples. A scalar fills its whole column."""
         samples = _as_complex(iq)
-        rows, width = samples.shape
-        # Three allocations, not one a column: this is on the path of a single frame.
-        filled = dict(zip(TEXT_COLUMNS, np.empty((len(TEXT_COLUMNS), rows), object), strict=True))
-        filled.update(zip(REAL_COLUMNS, np.full((len(REAL_COLUMNS), rows), np.nan), strict=True))
-        filled.update(zip(COUNT_COLUMNS, np.full((len(COUNT_COLUMNS), rows), -1), strict=True))
-        filled["length"][:], filled["index"][:] = width, np.arange(rows)
-        for name, values in columns.items():
-            if name not in filled:
-                raise UsageError(f"frames have no column {name!r}")
-            if values is not None:
-                filled[name] = _column(name, values, rows)
+        if stray := columns.keys() - COLUMNS:
+            raise UsageError(f"frames have no column {min(stray)!r}")
+        filled: dict[str, Any] = {
+            name: blank.copy() if columns.get(name) is None else _column(name, columns[name], len(samples))
+            for name, blank in _blank_columns(*samples.shape).items()
+        }
         return cls(samples, float(sample_rate), signal, equalised, **filled)
+
+    @classmethod
+    def anonymous(cls, iq: Any, sample_rate: float, signal: str | None = None) -> Frames:
+        """Like `of` without columns, and far quicker for a single frame: its columns are shared and fixed."""
+        samples = _as_complex(iq)
+        return cls(samples, sample_rate, signal, False, *_blank_columns(*samples.shape).values())
 
     @classmethod
     def of_rows(cls, rows: Sequence[np.ndarray], sample_rate: float, **details: Any) -> Frames:
@@ -133,7 +136,18 @@ class Frames:
 
 def is_set(column: np.ndarray) -> np.ndarray:
     """Which rows of a text column hold a value."""
-    return np.not_equal(column, np.array(None))
+    return np.not_equal(column, _UNSET)
+
+
+@lru_cache(maxsize=4)
+def _blank_columns(rows: int, width: int) -> dict[str, Any]:
+    """In the order of the fields. Only the index takes memory."""
+    blanks = (
+        dict.fromkeys(TEXT_COLUMNS) | dict.fromkeys(REAL_COLUMNS, np.nan) | dict.fromkeys(COUNT_COLUMNS, -1)
+    )
+    values = blanks | {"length": width, "index": np.arange(rows)}
+    names = (column.name for column in fields(Frames) if column.name in values)
+    return {name: np.broadcast_to(np.asarray(values[name]), rows) for name in names}
 
 
 def _as_complex(iq: Any) -> np.ndarray:

@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 FUSIONS = ("file", "group", "claimed")
 UNMEASURABLE = "its features cannot be measured"
+_FIRST_LABEL = np.array(0)
 
 
 class Judge:
@@ -39,16 +40,17 @@ class Judge:
         """`frames` with a reason on the rows that cannot be judged, and a score for each other row."""
         check_fusion(fuse)
         frames, usable = screen(frames)
-        if not usable.any():
-            return frames, _blank(len(frames))
-        sound = only(frames, usable)
+        count = np.count_nonzero(usable)
+        if not count:
+            return frames, _blank(len(usable))
+        sound = frames if count == len(usable) else frames[usable]
         scores = self.recipe.score(sound)
         if fuse:
             scores = self._fused(sound, scores, fuse)
-        if not usable.all():
-            scores = _placed(scores, usable, _blank(len(frames)))
-        if (unmeasured := usable & (scores.nearest < 0)).any():
-            frames = frames.with_columns(reason=np.where(unmeasured, UNMEASURABLE, frames.reason))
+        if sound is not frames:
+            scores = _placed(scores, usable, _blank(len(usable)))
+        if np.count_nonzero(measured := scores.nearest >= _FIRST_LABEL) < count:
+            frames = frames.with_columns(reason=np.where(usable & ~measured, UNMEASURABLE, frames.reason))
         return frames, scores
 
     def verdicts(self, frames: Frames, scores: Scores, explain: bool = False) -> Verdicts:

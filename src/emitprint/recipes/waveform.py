@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from emitprint.discovery.unforeseen import along_axes, unforeseen_axes, with_axes
 from emitprint.discovery.waveform import find_strangers
+from emitprint.encoders.threads import in_threads
 from emitprint.encoders.waveform.measuring import Meter
 from emitprint.encoders.waveform.stretch import Stretch, common_stretch, evenly
 from emitprint.errors import EmitprintError, UsageError
@@ -19,7 +19,7 @@ from emitprint.openset.scores import Scores
 from emitprint.openset.waveform import reporting
 from emitprint.openset.waveform.gallery import Points
 from emitprint.openset.waveform.judge import Evidence, Judge
-from emitprint.openset.waveform.rehearsal import Thresholds
+from emitprint.openset.waveform.thresholds import Thresholds
 from emitprint.recipes import waveform_fitting
 from emitprint.recipes.recipe import MIN_GROUP, Deviation, Enrolment, Findings, Recipe, Settings
 from emitprint.recipes.waveform_fitting import DefaultOptions
@@ -63,12 +63,10 @@ class WaveformRecipe(Recipe):
         return (self._evidence(frames).points.position * scale).astype(np.float32)
 
     def score(self, frames: Frames) -> Scores:
-        nearest, score = np.empty(len(frames), np.int64), np.empty(len(frames))
-        first = 0
-        for evidence in self._batches(frames):
-            rows = slice(first, first := first + len(evidence.foreign))
-            nearest[rows], score[rows] = self.judge.judge(evidence)
-        return self._scores(nearest, score)
+        parts = in_threads(
+            lambda rows: self._judged(self._evidence_in(frames, rows)), self.meter.batches(len(frames))
+        )
+        return self._scores(*parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True)))
 
     def fuse(self, frames: Frames, groups: np.ndarray) -> Scores:
         """Judge each group's mean. That averages noise away, but not the shift that its frames share."""
@@ -78,9 +76,10 @@ class WaveformRecipe(Recipe):
         rows = np.flatnonzero(np.isfinite(evidence.foreign))
         if len(rows):
             present, members, sizes = np.unique(groups[rows], return_inverse=True, return_counts=True)
-            limits = self.thresholds
-            nearest[present], fused = self.judge.judge_groups(evidence.at(rows), members, limits.sizes[-1])
-            score[present] = fused - limits.for_sizes(sizes) + limits.limits[0]
+            most = int(self.thresholds.sizes[-1])
+            nearest[present], fused = self.judge.judge_groups(evidence.at(rows), members, most)
+            misfit = sizes / np.bincount(members, 1 / evidence.misfit[rows])
+            score[present] = self.thresholds.levelled(fused, misfit, sizes)
         return self._scores(nearest, score)
 
     def cluster(self, unknown: Frames, enrolment: Enrolment, settings: Settings) -> np.ndarray:
@@ -90,8 +89,8 @@ class WaveformRecipe(Recipe):
         if len(rows) < MIN_GROUP:
             return found
         points, gallery, drift = evidence.points.at(rows), self.judge.gallery, self.judge.drift
-        batches = np.array_split(rows, -(-len(rows) // self.meter.batch_rows))
-        scores = np.concatenate([self.judge.judge(evidence.at(batch))[1] for batch in batches])
+        batches = [rows[batch] for batch in self.meter.batches(len(rows))]
+        scores = np.concatenate([self._judged(evidence.at(batch))[1] for batch in batches])
 
         def rest(chosen: np.ndarray) -> np.ndarray:
             subspace = self.judge.subspaces[0]
@@ -102,7 +101,7 @@ class WaveformRecipe(Recipe):
             added = Points.join([along_axes(rest(batch), axes) for batch in batches])
             gallery, drift = with_axes(gallery, drift, added)
             points = Points(*map(np.hstack, zip(points, added, strict=True)))
-        found[rows] = find_strangers(points, scores, self.thresholds.limits[0], gallery, drift, MIN_GROUP)
+        found[rows] = find_strangers(points, scores, float(self.thresholds.single), gallery, drift, MIN_GROUP)
         return found
 
     def findings(self) -> Findings:
@@ -154,22 +153,29 @@ class WaveformRecipe(Recipe):
             receivers[name] = self.judge.common_offset(evidence.points.at(rows), sample.labels[rows])
         return replace(self, receivers=receivers)
 
-    def _scores(self, nearest: np.ndarray, score: np.ndarray) -> Scores:
-        unmeasured = ~np.isfinite(score)
-        nearest[unmeasured], score[unmeasured] = -1, np.nan
-        return Scores(nearest, score, score <= self.thresholds.limits[0])
+    def _judged(self, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+        nearest, score = self.judge.judge(evidence)
+        return nearest, self.thresholds.levelled(score, evidence.misfit)
 
-    def _batches(self, frames: Frames, chosen: np.ndarray | None = None) -> Iterator[Evidence]:
-        size = self.meter.batch_rows
-        for first in range(0, max(len(frames if chosen is None else chosen), 1), size):
-            rows = slice(first, first + size) if chosen is None else chosen[first : first + size]
-            evidence = self.judge.evidence(self.meter.measure(frames, rows))
-            for name, offset in self.receivers.items():
-                evidence.points.position[frames.receiver[rows] == name] -= offset
-            yield evidence
+    def _scores(self, nearest: np.ndarray, score: np.ndarray) -> Scores:
+        measured = np.isfinite(score)
+        if np.count_nonzero(measured) < len(score):
+            nearest[~measured], score[~measured] = -1, np.nan
+        return Scores(nearest, score, score <= self.thresholds.single)
+
+    def _evidence_in(self, frames: Frames, rows: slice | np.ndarray) -> Evidence:
+        evidence = self.judge.evidence(self.meter.measure(frames, rows))
+        for name, offset in self.receivers.items():
+            evidence.points.position[frames.receiver[rows] == name] -= offset
+        return evidence
 
     def _evidence(self, frames: Frames, chosen: np.ndarray | None = None) -> Evidence:
-        return Evidence.join(list(self._batches(frames, chosen)))
+        batches = self.meter.batches(len(frames if chosen is None else chosen))
+        return Evidence.join(
+            in_threads(
+                lambda rows: self._evidence_in(frames, rows if chosen is None else chosen[rows]), batches
+            )
+        )
 
     def _with_all_devices(self, enrolment: Enrolment, known: np.ndarray) -> Self:
         """Place the devices that the judge, which has those labelled `known`, has not met."""

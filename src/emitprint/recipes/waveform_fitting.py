@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from emitprint.encoders.holdout import rows_by_label
+from emitprint.encoders.threads import in_threads
 from emitprint.encoders.waveform import views
 from emitprint.encoders.waveform.alignment import Aligner
 from emitprint.encoders.waveform.expectations import expectations
@@ -18,9 +20,11 @@ from emitprint.errors import UsageError
 from emitprint.io.frames import Frames
 from emitprint.openset import grouped
 from emitprint.openset.waveform import rehearsal
-from emitprint.openset.waveform.judge import Judge, Labelled, Priors
-from emitprint.openset.waveform.rehearsal import Thresholds, Trial
-from emitprint.openset.waveform.sessions import Sessions
+from emitprint.openset.waveform.judge import Judge, Labelled
+from emitprint.openset.waveform.priors import Priors
+from emitprint.openset.waveform.rehearsal import Trial
+from emitprint.openset.waveform.sessions import FEWEST_TO_HOLD_OUT, FOLDS, Sessions
+from emitprint.openset.waveform.thresholds import ENOUGH_HELD_OUT, Thresholds, thresholds
 from emitprint.openset.waveform.weighing import Mix, best_mix, mixes
 from emitprint.recipes.recipe import Enrolment, Settings
 from emitprint.signals.dsp import power
@@ -31,7 +35,7 @@ _MOST_DEVICES = 200
 _TEMPLATE_FRAMES = 400
 _CRYSTAL_PPM = 8.0  # the usual spread among units
 _CARRIER_CYCLES = 0.3  # the usual spread in one frame's length, where the frequency is not known
-_ENOUGH_PATHS = 3
+_FEWEST_TO_LEAVE_OUT = 4  # devices
 _UNLIKE = 0.05  # variance among the devices' mean waveforms, whose power is 1
 _TAILS, _UNLIKE_TAILS = 40.0, 10.0  # unlike devices do not share one way of varying
 _FEWEST_TO_CORRELATE = 30  # frames, beyond each device's first
@@ -71,12 +75,14 @@ def fit(enrolment: Enrolment, settings: Settings, stretch: Stretch) -> Fitted:
     unlike = _are_unlike(meter, frames, labels)
     unseen = ~settings.model.acquaintance(frames).trained if settings.model else np.ones(len(rows), bool)
     # A network flatters the frames that it was trained on. Where few others remain, it gets little weight.
-    testable = bool(unseen.sum() >= rehearsal.ENOUGH_HELD_OUT)
+    testable = bool(unseen.sum() >= ENOUGH_HELD_OUT)
     known = Labelled(measured(meter, frames), labels, sessions.numbers, unseen | (not testable))
     priors = _priors(meter, known, frames.sample_rate, sessions, unlike)
 
     names = [view.name for view in meter.views]
     choices = mixes(names, fixed=named is not None, unlike=unlike, testable=testable, frames=len(rows))
+    if sessions.paths < FEWEST_TO_HOLD_OUT and not unlike and not settings.model:
+        choices = choices[:1]  # a trial on the same paths rewards whichever view sees most of the path
     mix = best_mix(choices, known, sessions.folds, priors, _traced(names, any(m.traces for m in choices)))
     used = np.flatnonzero(mix.views)
     meter = replace(meter, views=[meter.views[view] for view in used])
@@ -87,15 +93,12 @@ def fit(enrolment: Enrolment, settings: Settings, stretch: Stretch) -> Fitted:
         _traced([view.name for view in meter.views], mix.traces > 0),
     )
     known = known._replace(measured=known.measured._replace(vectors=vectors))
-    judge, thresholds, kept = _rehearsed(plan, known, sessions, settings)
-    return Fitted(meter, judge, thresholds, rows[kept], rows[~kept], sessions.held_out)
+    judge, limits, kept = _rehearsed(plan, known, sessions, settings)
+    return Fitted(meter, judge, limits, rows[kept], rows[~kept], sessions.held_out)
 
 
 def measured(meter: Meter, frames: Frames) -> Measured:
-    size = meter.batch_rows
-    return Measured.join(
-        [meter.measure(frames, slice(row, row + size)) for row in range(0, len(frames), size)]
-    )
+    return Measured.join(in_threads(partial(meter.measure, frames), meter.batches(len(frames))))
 
 
 class _Plan(NamedTuple):
@@ -107,14 +110,25 @@ class _Plan(NamedTuple):
         return Judge.fit(known, self.priors, self.traced_view).weighted(*self.mix)
 
     def trials(self, known: Labelled, folds: list[np.ndarray], kept: np.ndarray) -> list[Trial]:
-        trials = []
-        for fold in folds:
+        def trial(fold: np.ndarray) -> Trial | None:
             fitted = ~fold & kept
             bereft = (np.bincount(known.labels, fitted) == 0)[known.labels]
             rows = np.flatnonzero(fold & ~bereft)
-            if len(rows):
-                trials.append(Trial(self.judge(known.at(fitted | bereft)), known.at(rows), rows))
-        return trials
+            return Trial(self.judge(known.at(fitted | bereft)), known.at(rows), rows) if len(rows) else None
+
+        return list(filter(None, in_threads(trial, folds)))
+
+    def scatter_on_new_paths(self, known: Labelled) -> float:
+        """Where each device has too few paths to hold one out, the other devices' paths must do. Else 0."""
+        labels = grouped.numbered(known.labels)
+        if self.priors.paths >= FEWEST_TO_HOLD_OUT or labels.max(initial=0) + 1 < _FEWEST_TO_LEAVE_OUT:
+            return 0.0
+
+        def scatter(held: np.ndarray) -> float:
+            judge = self.judge(known.at(~held)._replace(labels=grouped.numbered(labels[~held])))
+            return rehearsal.scatter_on_new_paths(Trial(judge, known.at(held), np.flatnonzero(held)))
+
+        return float(np.mean(in_threads(scatter, [labels % FOLDS == fold for fold in range(FOLDS)])))
 
 
 def _rehearsed(
@@ -129,12 +143,16 @@ def _rehearsed(
     counted = kept & known.unseen
     trials = [trial.at(counted[trial.rows]) for trial in trials if counted[trial.rows].any()]
     optimism = rehearsal.optimism(trials)
-    trials = [trial.widened(optimism, sessions.are_held_out) for trial in trials]
-    judge = plan.judge(known.at(kept)).widened(optimism)
+    widening = max(optimism, plan.scatter_on_new_paths(known.at(counted)))
+    judge = plan.judge(known.at(kept)).widened(widening)
+    trials = [trial.like(judge, widening, sessions) for trial in trials]
     # Some of what was set aside is the device's own, damaged; such frames will be rejected later too.
     frr = settings.frr - min(1 - kept.mean(), settings.frr / 4)
-    usual = judge.evidence(known.measured.at(np.flatnonzero(kept)[:_TEMPLATE_FRAMES])).points
-    return judge, rehearsal.thresholds(trials, judge, usual, frr, np.random.default_rng(settings.seed)), kept
+    usual = judge.evidence(
+        known.measured.at(np.flatnonzero(kept)[evenly(known.labels[kept], _TEMPLATE_FRAMES)])
+    )
+    rng = np.random.default_rng(settings.seed)
+    return judge, thresholds(trials, judge, usual, frr, 1 - optimism / widening, rng), kept
 
 
 def _learning_rows(enrolment: Enrolment, stretch: Stretch) -> np.ndarray:
@@ -172,9 +190,9 @@ def _meter(
 
 def _priors(meter: Meter, known: Labelled, sample_rate: float, sessions: Sessions, unlike: bool) -> Priors:
     flaws, nuisances, paths = expectations(meter.aligner, sample_rate)
-    # Until a device has been heard over several paths, anything unforeseen in its frames may be the path's.
-    suspicion = 1 / sessions.paths**2 if sessions.paths < _ENOUGH_PATHS else 0.0
-    shapes = np.vstack(list(flaws.values())), nuisances, paths * suspicion**0.5 if suspicion else paths[:0]
+    # A device's mean holds the mean of its paths, so anything unforeseen in it may be theirs.
+    suspicion = 1 / sessions.paths
+    shapes = np.vstack(list(flaws.values())), nuisances, paths * suspicion**0.5
     hiss = np.random.default_rng(0).normal(0, (_USUAL_NOISE / 2) ** 0.5, (2, meter.width, 2)) @ [1, 1j]
     correlate = bool(len(known.labels) - known.labels.max() > _FEWEST_TO_CORRELATE)
     expected = []
@@ -192,6 +210,7 @@ def _priors(meter: Meter, known: Labelled, sample_rate: float, sessions: Session
         expected,
         spread / meter.carrier_unit,
         sessions.days,
+        sessions.paths,
         tails=_UNLIKE_TAILS if unlike else _TAILS,
         misfit_limit=float(max(0.7, 3 * np.quantile(known.measured.misfit, 0.75))),
     )

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from emitprint.encoders.alignment import derotate
 from emitprint.encoders.waveform.carrier import Rung, fit_ladder, offsets
 from emitprint.encoders.waveform.equaliser import Equaliser
-from emitprint.signals.dsp import power
+from emitprint.signals.dsp import derotate, power
 
 _LADDER_SAMPLES = 1 << 16
 _LONGEST_EQUALISED = 1024
 _CHANNEL_SHARE = 0.02  # of a frame's energy, that echoes must hold before they are worth removing
 _SHORTEST_GAP = 3
 _TINY = np.float32(1e-20)
+_ZERO, _ONE, _LEAST_MISFIT = (np.array(value, np.float32) for value in (0, 1, 1e-7))
+_LEAST_GAIN, _SMALLEST = np.array(1e-12, np.float32), np.array(1e-37, np.float32)  # squared
 
 
 class Aligned(NamedTuple):
@@ -46,7 +48,7 @@ class Aligner:
         iq = iq / np.maximum(np.sqrt(power(iq[:, start:stop]).mean(axis=1, keepdims=True)), _TINY)
         few = iq[:: min(iq.size // _LADDER_SAMPLES, len(iq) // 24) + 1]
         ladder = fit_ladder(few[:, start:stop])
-        steady = derotate(iq, 2 * np.pi * offsets(ladder, iq[:, start:stop]))
+        steady = derotate(iq, offsets(ladder, iq[:, start:stop]))
         template = steady[
             np.abs(steady[:, start:stop] @ steady[:: len(iq) // 16 + 1, start:stop].conj().T).sum(1).argmax()
         ]
@@ -72,12 +74,14 @@ class Aligner:
 
     def align(self, iq: np.ndarray, length: np.ndarray | None = None) -> Aligned:
         """Rows are as wide as the template, which stands in for samples beyond a row's `length`."""
-        if self.closes_gaps and np.count_nonzero(iq.real == 0) >= _SHORTEST_GAP:
+        if self.closes_gaps and np.count_nonzero(iq.view(np.float32) == _ZERO) >= 2 * _SHORTEST_GAP:
             iq = _close_gaps(iq)
-        level = np.sqrt(np.vecdot(iq, iq).real)
-        iq = iq * (1 / np.maximum(level, _TINY))[:, None]
         offset = offsets(self.ladder, iq[:, self.start : self.stop])
-        iq = derotate(iq, 2 * np.pi * offset)
+        phase = offset[:, None].dot(self._unwinding)
+        turns = np.empty(phase.shape, np.complex64)
+        np.cos(phase, turns.real)
+        np.sin(phase, turns.imag)
+        iq = np.multiply(turns, iq, turns)
         if self.equaliser:
             iq = self.equaliser.equalised(iq)
         if length is not None:
@@ -85,12 +89,24 @@ class Aligner:
             seen = self.probes[0] * ~missing
             gain = np.vecdot(seen, iq) / (np.vecdot(seen, self.template) + _TINY)
             iq = np.where(missing, gain[:, None] * self.template, iq)
-        gain, slope = (iq @ self.probes.conj().T).T
-        scale = gain.conj() / np.maximum(power(gain), 1e-12)
+        for_gain, for_slope, common_size = self._matched
+        gain = iq.dot(for_gain)
+        scale = gain.conj()
+        scale /= (gain * scale).real + np.vecdot(iq, iq).real * _LEAST_GAIN + _SMALLEST
         iq *= scale[:, None]
         common = iq[:, self.start : self.stop]
-        misfit = np.abs(np.vecdot(common, common).real / common.shape[1] - 1)
-        return Aligned(iq, offset + (slope * scale).imag, misfit + 1e-7)
+        misfit = np.abs(np.vecdot(common, common).real / common_size - _ONE)
+        return Aligned(iq, offset + iq.dot(for_slope).imag, misfit + _LEAST_MISFIT)
+
+    @cached_property
+    def _unwinding(self) -> np.ndarray:
+        """(1, width): the radians by which to turn each sample back, for an offset of one cycle a sample."""
+        time = np.arange(len(self.template)) - (len(self.template) - 1) / 2
+        return (-2 * np.pi * time[None]).astype(np.float32)
+
+    @cached_property
+    def _matched(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.probes[0].conj(), self.probes[1].conj(), np.array(self.stop - self.start, np.float32)
 
     def _around(self, template: np.ndarray, equalise: bool) -> Aligner:
         template = template / max(np.sqrt(power(template[self.start : self.stop]).mean()), _TINY)

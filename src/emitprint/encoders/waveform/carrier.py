@@ -6,6 +6,7 @@ A short lag tells the offset roughly but without ambiguity, and each longer one 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -14,25 +15,36 @@ _CANDIDATES = 12  # lags tried for each rung
 _LONGEST_PERIOD = 48  # samples; starting from a longer one would leave the offset ambiguous
 _PERIODIC = 0.5  # autocorrelation above which a waveform repeats
 _SAFE_TURN = 1.2  # radians that enrolled offsets may turn in one period
+_CYCLE = np.array(2 * np.pi, np.float32)
 
 
 @dataclass(frozen=True)
 class Rung:
     lag: int
-    pattern: np.ndarray  # x[n] conj(x[n + lag]) of a frame without offset, in proportion to its reliability
+    pattern: np.ndarray  # (1, n): x[n] conj(x[n + lag]) of a frame without offset, weighted by reliability
 
     def products(self, iq: np.ndarray) -> np.ndarray:
         """One complex number a row, whose angle is the offset times the lag."""
         return np.vecdot(iq[:, : -self.lag], iq[:, self.lag :] * self.pattern)
 
+    def offsets(self, iq: np.ndarray, rough: np.ndarray | None) -> np.ndarray:
+        """Of the offsets that each row's product allows, the nearest to `rough` or else to 0."""
+        product = self.products(iq)
+        cycles = np.arctan2(product.imag, product.real) / _CYCLE
+        if rough is not None:
+            cycles += np.rint(rough * self._lag - cycles)
+        return cycles / self._lag
+
+    @cached_property
+    def _lag(self) -> np.ndarray:
+        return np.array(self.lag, np.float32)
+
 
 def offsets(ladder: list[Rung], iq: np.ndarray) -> np.ndarray:
     """Cycles a sample, by row."""
-    offset = np.zeros(len(iq))
-    for rung in ladder:
-        product = rung.products(iq)
-        missed = np.arctan2(product.imag, product.real) / (2 * np.pi) - offset * rung.lag
-        offset += (missed - np.rint(missed)) / rung.lag
+    offset = ladder[0].offsets(iq, None)
+    for rung in ladder[1:]:
+        offset = rung.offsets(iq, offset)
     return offset
 
 
@@ -67,7 +79,7 @@ def _rung(iq: np.ndarray, lag: int) -> Rung:
         turns = np.exp(-1j * np.angle(products @ pattern.conj()))
         pattern = turns @ products
     pattern = pattern * np.exp(-1j * np.angle(turns.sum()))
-    return Rung(lag, pattern.conj() / max(np.linalg.norm(pattern), np.float32(1e-20)))
+    return Rung(lag, pattern[None].conj() / max(np.linalg.norm(pattern), np.float32(1e-20)))
 
 
 def _turned(rung: Rung, angle: float) -> Rung:

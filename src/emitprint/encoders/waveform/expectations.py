@@ -11,10 +11,10 @@ from emitprint.encoders.waveform.alignment import Aligner
 from emitprint.encoders.waveform.flaws import flaws, nuisances
 from emitprint.signals.dsp import ifft, resample
 
-_DELAY_SPREAD = 100e-9
+_DELAY_SPREAD = 200e-9
 _DELAY_SAMPLES = 0.3  # where the rate is not known
 _ECHO_DELAYS = np.array([0.5, 1, 2, 3])  # in delay spreads
-_ECHO_LEVEL = 0.12
+_ECHO_LEVEL = 2.0  # beside the direct path, as when that has faded
 _INDOOR_TAPS = 0.55 * np.exp(-np.arange(6) / 2.5)  # beside a direct path of 1, at 20 MS/s
 _CHANNELS = 300
 _CHANNEL_SHAPES = 64

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from emitprint.signals.dsp import power
 
 SAMPLES_A_BATCH = 1 << 16  # so that a batch stays in the processor's cache
 _LEAST_PRESENT = 0.85  # of the template's energy; a shorter frame is not measured
+_NO_HERTZ, _WORST_MISFIT = np.array(0.0), np.array(1e3, np.float32)
 
 
 class Measured(NamedTuple):
@@ -53,18 +55,20 @@ class Meter:
         unit = float(np.sqrt(misfit / 2 * power(aligner.probes[1]).sum()))
         return replace(blank, usual_misfit=misfit, carrier_unit=max(unit, 1e-12))
 
-    @property
+    @cached_property
     def width(self) -> int:
         return len(self.aligner.template)
 
-    @property
-    def batch_rows(self) -> int:
-        return max(SAMPLES_A_BATCH // self.width, 1)
+    def batches(self, rows: int) -> list[slice]:
+        size = SAMPLES_A_BATCH // self.width or 1
+        return [slice(first, first + size) for first in range(0, rows or 1, size)]
 
     def align(self, frames: Frames, rows: slice | np.ndarray = slice(None)) -> Aligned:
-        iq, length = frames.iq[rows, self.first : self.first + self.width], frames.length[rows] - self.first
-        if length.min(initial=iq.shape[1]) >= self.width:
+        stop = self.first + self.width
+        iq, length = frames.iq[rows, self.first : stop], frames.length[rows]
+        if stop <= frames.width and not np.count_nonzero(length < stop):
             return self.aligner.align(iq)
+        length = length - self.first
         iq = np.pad(iq, ((0, 0), (0, self.width - iq.shape[1]))) * (np.arange(self.width) < length[:, None])
         aligned = self.aligner.align(iq, length)
         energy = np.append(0, power(self.aligner.template).cumsum())
@@ -73,20 +77,24 @@ class Meter:
 
     def measure(self, frames: Frames, rows: slice | np.ndarray) -> Measured:
         aligned = self.align(frames, rows)
-        offset = aligned.offset / self.carrier_unit
-        if self.frequency:
-            tuned = frames.frequency[rows]
-            offset *= self.frequency / np.where(tuned > 0, tuned, self.frequency)
-        noise = np.minimum(aligned.misfit, 1e3) / np.float32(self.usual_misfit)
+        unit, usual_misfit = self._units
+        offset = aligned.offset / unit
+        if self.frequency and np.count_nonzero(retuned := (tuned := frames.frequency[rows]) > _NO_HERTZ):
+            offset[retuned] *= self.frequency / tuned[retuned]
+        noise = np.minimum(aligned.misfit, _WORST_MISFIT) / usual_misfit
         vectors = [
             view.model.embed(self.cropped(frames[rows]))
             if isinstance(view, Learned)
             else view.vectors(aligned)
             for view in self.views
         ]
-        return Measured(Reading(offset.astype(np.float32)[:, None], noise[:, None]), aligned.misfit, vectors)
+        return Measured(Reading(offset[:, None], noise[:, None]), aligned.misfit, vectors)
 
     def cropped(self, frames: Frames) -> Frames:
         """Only the samples that are read, so that a network never sees the payload either."""
         iq = frames.at_width(self.first + self.width)[:, self.first :]
         return replace(frames, iq=iq, length=np.clip(frames.length - self.first, 1, self.width))
+
+    @cached_property
+    def _units(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.array(self.carrier_unit, np.float32), np.array(self.usual_misfit, np.float32)

@@ -16,6 +16,7 @@ _PRIOR_DEVICES = 2.0  # what the flaws' usual sizes are worth
 _BOTH_PATHS = 2.0  # the enrolled mean has a path's error, and so has the later frame
 _BAND_SIZE = 13
 _BAND_PRIOR = 6.0  # numbers' worth of belief that a band is as noisy as the rest of its frame
+_QUIETEST = np.array(1e-6, np.float32)
 
 
 class Reading(NamedTuple):
@@ -32,11 +33,15 @@ class Learnt(NamedTuple):
 
 @dataclass(frozen=True)
 class Subspace:
-    mean: np.ndarray
-    whitener: np.ndarray  # (size, size)
-    directions: np.ndarray  # (size, directions), orthonormal
-    pooling: np.ndarray  # (size, bands): from squared residuals to each band's noise level
-    members: np.ndarray  # (bands, size)
+    mean: np.ndarray  # (1, size)
+    projection: np.ndarray  # (size, directions): to whitened coordinates along the directions
+    directions: np.ndarray  # (size, directions), orthonormal among whitened vectors
+    # What is left of a whitened vector is `vector * scale + vector @ analysis @ synthesis`.
+    scale: np.ndarray
+    analysis: np.ndarray
+    synthesis: np.ndarray
+    bands: np.ndarray  # (2, bands): where each starts among the numbers, and how many it holds
+    pooling: np.ndarray  # (bands, bands): from the energy left in each band to each one's noise level
     shares: np.ndarray  # (bands, directions): how much of each direction lies in each band
 
     @classmethod
@@ -47,37 +52,42 @@ class Subspace:
         # Noisy frames count for less, but still show best what noise looks like.
         emphasis = np.sqrt(weights)
         residuals = (vectors - means[labels]) * np.sqrt(emphasis / emphasis.mean())[:, None]
-        whitener, variance = whitening(residuals, parts, freedom, expected)
+        exact, cheap = whitening(residuals, parts, freedom, expected)
         mean = means.mean(axis=0)
-        centres = (means - mean) @ whitener
+        centres = exact.of(means - mean)
         doubt = np.bincount(labels, weights**2) / np.bincount(labels, weights) ** 2
         suspicion = expected.suspicion * bool(len(expected.flaws))
         directions, *spreads = _directions(
-            centres, doubt * variance.mean(), expected.flaws @ whitener, suspicion
+            centres, doubt * exact.variance.mean(), exact.of(expected.flaws), suspicion
         )
-        bands = _bands(variance * (1 - np.square(directions).sum(axis=1)), directions)
-        arrays = (np.ascontiguousarray(part, np.float32) for part in (mean, whitener, directions, *bands))
-        return Learnt(cls(*arrays), *spreads)
+        arrays = (
+            mean[None],
+            exact.projection(directions),
+            directions,
+            cheap.scale[None],
+            np.hstack([cheap.scale[:, None] * cheap.axes, cheap.projection(directions)]),
+            np.hstack([cheap.axes * cheap.boosts, -directions]).T,
+        )
+        bands = _bands(cheap.variance * (1 - np.square(directions).sum(axis=1)), directions)
+        fields = [*(np.ascontiguousarray(part, np.float32) for part in arrays), *bands]
+        return Learnt(cls(*fields), *spreads)
 
     def read(self, vectors: np.ndarray) -> Reading:
         """What lies outside the directions is noise alone, and tells which bands to trust in this frame."""
-        position, rest = self.split(vectors)
-        trust = 1 / (np.square(rest) @ self.pooling + 1e-6)
-        noise = 1 / (trust @ self.shares)
-        rest *= trust @ self.members
+        position, rest = self.split(vectors - self.mean)
+        energy = np.add.reduceat(np.square(rest), self.bands[0], 1)
+        trust = np.reciprocal(energy.dot(self.pooling) + _QUIETEST)
+        noise = np.reciprocal(trust.dot(self.shares))
+        rest *= trust.repeat(self.bands[1], 1)
         # One step of weighted least squares.
-        position += (rest @ self.directions) * noise
+        position += rest.dot(self.directions) * noise
         return Reading(position, noise)
 
-    def split(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The whitened vectors' coordinates along the directions, and what is left of them."""
-        rest = (vectors - self.mean) @ self.whitener
-        position = rest @ self.directions
-        rest -= position @ self.directions.T
-        return position, rest
-
-    def moved_by(self, changes: np.ndarray) -> np.ndarray:
-        return changes @ self.whitener @ self.directions
+    def split(self, changes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Whitened changes to a vector: their coordinates along the directions, and what is left of them."""
+        rest = changes.dot(self.analysis).dot(self.synthesis)
+        rest += changes * self.scale
+        return changes.dot(self.projection), rest
 
 
 def _robust_means(vectors: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -148,7 +158,9 @@ def _above_noise(centres: np.ndarray, noise: float, size: int) -> np.ndarray:
 def _bands(variance: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     size = len(variance)
     count = max(size // _BAND_SIZE, 1)
-    band, each = np.arange(size) * count // size, np.arange(count)
-    members = band == each[:, None]
-    pooling = np.exp(-0.5 * np.square(band[:, None] - each)) + _BAND_PRIOR / size
-    return pooling / (variance @ pooling), members, members @ np.square(directions)
+    sizes = np.bincount(np.arange(size) * count // size)
+    starts, each = sizes.cumsum() - sizes, np.arange(count)
+    pooling = np.exp(-0.5 * np.square(each[:, None] - each)) + _BAND_PRIOR / size
+    pooling /= np.add.reduceat(variance, starts) @ pooling
+    shares = np.add.reduceat(np.square(directions), starts)
+    return np.stack([starts, sizes]), pooling.astype(np.float32), shares.astype(np.float32)

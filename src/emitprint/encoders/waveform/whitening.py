@@ -10,6 +10,8 @@ _PARTS = 3
 _RIDGE = 0.05  # no direction is trusted to be quieter than this share of the usual variance
 _PRIOR_FRAMES = 6  # what the expected nuisances are worth
 _NOISELESS = 1e-6
+_UNWHITENED = 0.03  # the share of a frame's whitened variance that the cheap whitening may get wrong
+_MOST_CHEAP_AXES = 32
 
 
 class Expected(NamedTuple):
@@ -24,8 +26,22 @@ class Expected(NamedTuple):
 
 
 class Whitening(NamedTuple):
-    matrix: np.ndarray  # symmetric but for a scaling, so each number keeps its place in time or frequency
+    """A scaling and then a symmetric matrix, so each number keeps its place in time or frequency."""
+
+    scale: np.ndarray
+    axes: np.ndarray  # (size, at most size), orthonormal
+    boosts: np.ndarray  # the gain along each, less 1
     variance: np.ndarray  # of each whitened number, in frames that were not learned from
+
+    def of(self, rows: np.ndarray) -> np.ndarray:
+        return self._mixed(rows * self.scale)
+
+    def projection(self, directions: np.ndarray) -> np.ndarray:
+        """The matrix that whitens rows and takes their coordinates along the columns of `directions`."""
+        return self.scale[:, None] * self._mixed(directions.T).T
+
+    def _mixed(self, rows: np.ndarray) -> np.ndarray:
+        return rows + (rows @ self.axes * self.boosts) @ self.axes.T
 
 
 class _Covariance(NamedTuple):
@@ -34,10 +50,13 @@ class _Covariance(NamedTuple):
     floor: float  # and along any other direction; it is the least
 
 
-def whitening(residuals: np.ndarray, parts: np.ndarray, freedom: int, expected: Expected) -> Whitening:
+def whitening(
+    residuals: np.ndarray, parts: np.ndarray, freedom: int, expected: Expected
+) -> tuple[Whitening, Whitening]:
     """From frames less their device's mean, with `freedom` degrees of freedom among them.
 
-    `parts` numbers rows that may be alike.
+    The second result is cheaper to apply, and leaves the rows nearly as white. `parts` numbers rows that may
+    be alike.
     """
     nuisances, paths = expected.nuisances, expected.paths
     size, trust = residuals.shape[1], freedom / (freedom + _PRIOR_FRAMES)
@@ -53,10 +72,23 @@ def whitening(residuals: np.ndarray, parts: np.ndarray, freedom: int, expected: 
         excess = (axes * np.sqrt(spreads - floor)).T
         spreads, axes = _principal(np.vstack([excess, nuisances * np.sqrt(1 - trust) * scale, paths * scale]))
         spreads = spreads + floor
-    gains, rest = (spreads + _RIDGE) ** -0.5, (floor + _RIDGE) ** -0.5
-    matrix = scale[:, None] * ((axes * (gains - rest)) @ axes.T + rest * np.eye(size))
-    whitened = np.square(axes) @ (spreads * gains**2 - floor * rest**2) + floor * rest**2
-    return Whitening(matrix.astype(np.float32), np.maximum(whitened, 1e-6))
+    covariance = _Covariance(axes, spreads, floor)
+    usual = float(np.median(np.pad(spreads, (0, size - len(spreads)), constant_values=floor)))
+    errors = np.square(np.sqrt((spreads + _RIDGE) / (usual + _RIDGE)) - 1)
+    order = np.argsort(errors)
+    needed = order[errors[order].cumsum() > _UNWHITENED * size][-_MOST_CHEAP_AXES:]
+    return _along(np.arange(len(spreads)), floor, covariance, scale), _along(needed, usual, covariance, scale)
+
+
+def _along(chosen: np.ndarray, elsewhere: float, covariance: _Covariance, scale: np.ndarray) -> Whitening:
+    """Whiten the `chosen` axes, and take the variance in every other direction to be `elsewhere`."""
+    axes, spreads, floor = covariance
+    rest = (elsewhere + _RIDGE) ** -0.5
+    gains = np.full(len(spreads), rest)
+    gains[chosen] = (spreads[chosen] + _RIDGE) ** -0.5
+    variance = np.square(axes) @ (spreads * gains**2 - floor * rest**2) + floor * rest**2
+    parts = scale * rest, axes[:, chosen], gains[chosen] / rest - 1, np.maximum(variance, 1e-6)
+    return Whitening(*(part.astype(np.float32) for part in parts))
 
 
 def _honest_covariance(rows: np.ndarray, parts: np.ndarray) -> _Covariance:

@@ -16,10 +16,11 @@ from emitprint.openset import grouped
 from emitprint.openset.neighbours import largest_products
 
 CANDIDATES = 3
+_FEW_TO_SORT = 64  # devices
 _CARRIER_TAILS = 20.0  # Student's degrees of freedom
 # A crystal may have wandered much further than usual, so the carrier alone never outvotes the rest.
 _WANDER = 0.15  # as a share of the spread among devices
-_WANDER_ODDS = -4.0
+_WANDER_ODDS = np.array(-4, np.float32)
 _LEAST_AVERAGING = 0.03  # the share of a frame's noise that its session shares
 
 
@@ -65,22 +66,26 @@ class Gallery:
         return candidates, self.odds(points, candidates)
 
     def shortlist(self, points: Points) -> np.ndarray:
-        precision = self.weights / (points.variance + self._leeway)
-        return largest_products(
-            np.hstack([points.position * precision, precision]), self._lifted, CANDIDATES
-        )[1]
+        weights, leeway, lifted = self._screen
+        precision = weights / (points.variance + leeway)
+        queries = np.concatenate((points.position * precision, precision), 1)
+        if len(lifted) <= _FEW_TO_SORT:
+            return queries.dot(lifted.T).argsort()[:, : -CANDIDATES - 1 : -1]
+        return largest_products(queries, lifted, CANDIDATES)[1]
 
     def odds(self, points: Points, candidates: np.ndarray) -> np.ndarray:
         """Log likelihood ratios against some other device."""
+        columns, means, spreads, pooling, exponents, halves = self._terms
         # The last row of each table stands for that other device.
-        means, spreads = self._tables
-        rows = np.column_stack([candidates, np.full(len(candidates), -1)])
-        sums, tails, exponents, columns = self._parts
-        variance = spreads[rows] + points.variance.take(columns, axis=1)[:, None]
-        squares = np.square(means[rows] - points.position.take(columns, axis=1)[:, None]) / variance
-        fit = np.log1p(_product(squares, sums) / tails) * exponents - 0.5 * _product(np.log(variance), sums)
-        fit = fit[:, :-1] - fit[:, -1:]
-        return np.logaddexp(fit[..., 0] + _WANDER_ODDS, fit[..., 1]) + fit[..., 2]
+        rows = np.empty((len(candidates), candidates.shape[1] + 1), np.intp)
+        rows[:, :-1], rows[:, -1] = candidates, -1
+        each, rows = rows.shape[1], rows.ravel()
+        variance = spreads.take(rows, 0) + points.variance.take(columns, 1).repeat(each, 0)
+        gaps = means.take(rows, 0) - points.position.take(columns, 1).repeat(each, 0)
+        fits = np.log1p((np.square(gaps) / variance).dot(pooling)).dot(exponents)
+        fits += np.log(variance).dot(halves)
+        fit = np.logaddexp(fits[:, 0] + _WANDER_ODDS, fits[:, 1]).reshape(-1, each)
+        return fit[:, :-1] - fit[:, -1:]
 
     def sigmas(self, points: Points, labels: np.ndarray) -> np.ndarray:
         """How far each coordinate lies from the device that `labels` names."""
@@ -90,33 +95,29 @@ class Gallery:
         return points.variance + self.shift + self.doubt[labels]
 
     @cached_property
-    def _leeway(self) -> np.ndarray:
+    def _screen(self) -> tuple[np.ndarray, ...]:
         leeway = self.shift + np.median(self.doubt, axis=0)
         leeway[0] *= 3  # for the carrier's long tails
-        return leeway.astype(np.float32)
+        lifted = np.hstack([self.centres, np.square(self.centres) / -2])
+        return tuple(
+            np.asfortranarray(part, np.float32) for part in (self.weights[None], leeway[None], lifted)
+        )
 
     @cached_property
-    def _lifted(self) -> np.ndarray:
-        return np.asfortranarray(np.hstack([self.centres, np.square(self.centres) / -2]), np.float32)
+    def _terms(self) -> tuple[np.ndarray, ...]:
+        """Three likelihoods are taken: of a wandering carrier, of a steady one, and of the views.
 
-    @cached_property
-    def _tables(self) -> tuple[np.ndarray, np.ndarray]:
-        columns = self._parts[3]
-        means = np.vstack([self.centres, np.zeros_like(self.between)]).take(columns, axis=1)
-        spreads = (np.vstack([self.doubt, self.between]) + self.shift).take(columns, axis=1)
-        spreads[:-1, 0] += self.between[0] * _WANDER**2
-        return means.astype(np.float32), spreads.astype(np.float32)
-
-    @cached_property
-    def _parts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Three likelihoods are taken: of a wandering carrier, of a steady one, and of the views."""
+        The carrier therefore has two columns, and the views' likelihood is joined to each of the others.
+        """
         columns = np.append(0, np.arange(len(self.weights)))
+        means = np.vstack([self.centres, np.zeros_like(self.between)])[:, columns]
+        spreads = (np.vstack([self.doubt, self.between]) + self.shift)[:, columns]
+        spreads[:-1, 0] += self.between[0] * _WANDER**2
         sums = np.eye(3)[np.minimum(np.arange(len(columns)), 2)] * self.weights[columns, None]
-        tails = np.array([_CARRIER_TAILS, _CARRIER_TAILS, self.tails])
-        exponents = (tails + sums.sum(axis=0)) / -2
-        return sums.astype(np.float32), tails.astype(np.float32), exponents.astype(np.float32), columns
-
-
-def _product(stack: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """`stack @ matrix` in one product, which NumPy would do row by row."""
-    return (stack.reshape(-1, len(matrix)) @ matrix).reshape(*stack.shape[:2], matrix.shape[1])
+        tails, joined = (
+            np.array([_CARRIER_TAILS, _CARRIER_TAILS, self.tails]),
+            np.array([[1, 0], [0, 1], [1, 1]]),
+        )
+        exponents = (tails + sums.sum(axis=0))[:, None] * joined / -2
+        parts = means, spreads, sums / tails, exponents, sums @ joined / -2
+        return columns, *(np.ascontiguousarray(part, np.float32) for part in parts)

@@ -3,37 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from emitprint.encoders.waveform.measuring import Measured
-from emitprint.encoders.waveform.subspace import Learnt, Reading, Subspace
-from emitprint.encoders.waveform.whitening import Expected
+from emitprint.encoders.waveform.subspace import Reading, Subspace
 from emitprint.openset import grouped
 from emitprint.openset.waveform.gallery import Gallery, Points
+from emitprint.openset.waveform.priors import Priors, carrier_variance, expected_shifts
 from emitprint.openset.waveform.scatter import Scatter, device_centres, session_shift
+from emitprint.openset.waveform.sessions import FEWEST_TO_HOLD_OUT
 from emitprint.openset.waveform.traces import Traces
 
-_DRIFT = 0.15  # how far a device moves from day to day, as a share of the spread among devices
-_CARRIER_DRIFT = 0.06
-_LEAST_CARRIER_DRIFT = 0.015  # as a share of the spread that crystals usually have
 _RECEIVER_SPREAD = 0.3  # how receivers differ, as a share of the spread among devices
 _USUAL_READING = 0.8
 _MANY_FRAMES = 25  # of one device
-_LOOSE = 1.5  # times the usual spread
-_FOREIGN = 20.0  # what a frame scores for each factor of e by which it is too unlike the template
-
-
-class Priors(NamedTuple):
-    """What is expected before any device is seen."""
-
-    views: list[Expected]
-    carrier_spread: float
-    days: int
-    tails: float
-    misfit_limit: float
+# What a frame scores for each factor of e by which it is too unlike the template.
+_FOREIGN, _ONE = np.array(20, np.float32), np.array(1, np.float32)
 
 
 class Labelled(NamedTuple):
@@ -49,15 +36,16 @@ class Labelled(NamedTuple):
 class Evidence(NamedTuple):
     points: Points
     foreign: np.ndarray  # added to the score of a frame that is hardly this signal at all
+    misfit: np.ndarray
     profile: np.ndarray  # what the traces judge; it has no columns where there are none
 
     def at(self, rows: np.ndarray) -> Evidence:
-        return Evidence(self.points.at(rows), self.foreign[rows], self.profile[rows])
+        return Evidence(self.points.at(rows), self.foreign[rows], self.misfit[rows], self.profile[rows])
 
     @classmethod
     def join(cls, parts: list[Evidence]) -> Evidence:
-        points, foreign, profile = zip(*parts, strict=True)
-        return cls(Points.join(points), np.concatenate(foreign), np.concatenate(profile))
+        points, *columns = zip(*parts, strict=True)
+        return cls(Points.join(points), *map(np.concatenate, columns))
 
 
 @dataclass(frozen=True)
@@ -66,6 +54,7 @@ class Judge:
     scatter: Scatter
     gallery: Gallery
     drift: np.ndarray  # the part of the gallery's shift that is expected, but that the enrolment cannot show
+    daily: np.ndarray  # the part of that which is the device's own, and not its path's
     misfit_limit: float
     traces: Traces | None = None
     traced_view: int = 0
@@ -76,7 +65,7 @@ class Judge:
         """Labels run from 0 without gaps. Every view has weight 1, and the traces 0."""
         measured, labels, count = known.measured, known.labels, int(known.labels.max()) + 1
         sessions = grouped.numbered(known.sessions)
-        parts = _independent_parts(labels, sessions)
+        parts = _independent_parts(labels, sessions, priors.paths)
         learnt = [
             Subspace.fit(vectors, labels, parts, expected)
             for vectors, expected in zip(measured.vectors, priors.views, strict=True)
@@ -92,17 +81,15 @@ class Judge:
         centres = device_centres(means, owners, shift, count)
         centres.position[:, 1:] -= np.hstack([view.overfit for view in learnt])
 
-        carrier = _carrier_variance(centres.position[:, 0], priors.carrier_spread)
+        carrier = carrier_variance(centres.position[:, 0], priors.carrier_spread)
         between = np.concatenate([[carrier], *(view.between for view in learnt)])
-        drift = np.concatenate(
-            [[_carrier_drift(carrier, priors)], *map(partial(_drift, days=priors.days), learnt, priors.views)]
-        )
-        drift = drift.astype(np.float32)
+        daily, paths = expected_shifts(carrier, learnt, priors)
+        drift = daily + np.maximum(paths - shift, 0)
         between *= 1 + 1 / count  # the population's mean is uncertain too
         gallery = Gallery(
             *centres.shrunk(between), between, shift + drift, np.ones(len(between)), priors.tails
         )
-        judge = cls(subspaces, scatter, gallery, drift, priors.misfit_limit)
+        judge = cls(subspaces, scatter, gallery, drift, daily, priors.misfit_limit)
         if traced_view is None:
             return judge
         return replace(
@@ -165,12 +152,15 @@ class Judge:
 
     def evidence(self, measured: Measured) -> Evidence:
         points = self.scatter.points(_read(self.subspaces, measured))
-        foreign = _FOREIGN * np.log(np.maximum(measured.misfit / self.misfit_limit, 1))
+        foreign = _FOREIGN * np.log(np.maximum(measured.misfit / self.misfit_limit, _ONE))
         profile = measured.vectors[self.traced_view]
-        return Evidence(points, foreign, profile if self.traces_weight else profile[:, :0])
+        return Evidence(points, foreign, measured.misfit, profile if self.traces_weight else profile[:, :0])
 
     def odds(self, evidence: Evidence, candidates: np.ndarray) -> np.ndarray:
-        return self.gallery.odds(evidence.points, candidates) + self._traced(evidence.profile, candidates)
+        odds = self.gallery.odds(evidence.points, candidates)
+        if self.traces and self.traces_weight:
+            odds += self.traces_weight * self.traces.odds(evidence.profile, candidates)
+        return odds
 
     def judge(self, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
         """The nearest device, and the log odds against the frame being from any enrolled one."""
@@ -184,27 +174,21 @@ class Judge:
         sizes = np.bincount(groups)
         position, variance = evidence.points.pooled(groups, len(sizes), most)
         candidates, odds = self.gallery.match(Points(position, variance))
-        if self.traces_weight:
-            traced = self._traced(evidence.profile, candidates[groups])
+        if self.traces and self.traces_weight:
+            traced = self.traces_weight * self.traces.odds(evidence.profile, candidates[groups])
             odds += grouped.sums(traced, groups, len(sizes)) / sizes[:, None]
         foreign = grouped.quantiles(evidence.foreign[:, None], groups, len(sizes))[:, 0]
         return _verdict(candidates, odds, foreign)
 
-    def _traced(self, profile: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-        if self.traces is None or not self.traces_weight:
-            return np.zeros(candidates.shape, np.float32)
-        return self.traces_weight * self.traces.odds(profile, candidates)
-
 
 def _verdict(candidates: np.ndarray, odds: np.ndarray, foreign: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    nearest = candidates[np.arange(len(odds)), odds.argmax(axis=1)]
-    return nearest, foreign - np.logaddexp.reduce(odds, axis=1)
+    nearest = candidates[np.arange(len(odds)), odds.argmax(1)]
+    return nearest, foreign - np.logaddexp.reduce(odds, 1)
 
 
 def _read(subspaces: list[Subspace], measured: Measured) -> Reading:
-    views = (subspace.read(vectors) for subspace, vectors in zip(subspaces, measured.vectors, strict=True))
-    position, noise = zip(measured.carrier, *views, strict=True)
-    return Reading(np.concatenate(position, axis=1), np.concatenate(noise, axis=1))
+    position, noise = zip(measured.carrier, *map(Subspace.read, subspaces, measured.vectors), strict=True)
+    return Reading(np.concatenate(position, 1), np.concatenate(noise, 1))
 
 
 def _distrusting_outliers(points: Points, labels: np.ndarray) -> Points:
@@ -219,30 +203,12 @@ def _distrusting_outliers(points: Points, labels: np.ndarray) -> Points:
     )
 
 
-def _independent_parts(labels: np.ndarray, sessions: np.ndarray) -> np.ndarray:
-    """Numbers for rows that may be alike. A device's few rows are, once their own mean is taken away."""
+def _independent_parts(labels: np.ndarray, sessions: np.ndarray, paths: int) -> np.ndarray:
+    """Numbers for rows that may be alike.
+
+    A device's rows are if they share a path, or if they are few and have had their own mean taken away.
+    """
     devices = labels.max() + 1
-    if devices >= 3 and len(labels) < _MANY_FRAMES * devices:
+    if devices >= 3 and (paths < FEWEST_TO_HOLD_OUT or len(labels) < _MANY_FRAMES * devices):
         return labels
     return sessions if sessions.max() >= 2 * devices + 4 else np.arange(len(labels))
-
-
-def _carrier_drift(between: float, priors: Priors) -> float:
-    least = (priors.carrier_spread * _LEAST_CARRIER_DRIFT) ** 2
-    # Oscillators that are set less exactly than crystals drift more, but not in proportion.
-    between = min(between, between**0.5 * priors.carrier_spread * _LOOSE)
-    return max(between * _CARRIER_DRIFT**2, least) / priors.days**2
-
-
-def _drift(view: Learnt, expected: Expected, days: int) -> np.ndarray:
-    """Makes differ far more than units of one make, and it is the latter that drift is a share of."""
-    units, paths = (
-        np.square(view.subspace.moved_by(part)).sum(axis=0) for part in (expected.flaws, expected.paths)
-    )
-    return np.minimum(view.between, 4 * units + 10) * (_DRIFT / days) ** 2 + paths + view.suspect
-
-
-def _carrier_variance(centres: np.ndarray, usual_spread: float) -> float:
-    freedom = len(centres) - 1
-    seen = np.square(centres).sum() / max(freedom, 1) + (0.1 * usual_spread) ** 2 / len(centres)
-    return float(seen ** (freedom / (freedom + 1)) * usual_spread ** (2 / (freedom + 1)))

@@ -1,22 +1,16 @@
-"""Scores for enrolled frames that were held out, and the thresholds that follow from them."""
+"""What enrolled frames that were held out say of a judge, and of themselves."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from emitprint.openset import grouped
-from emitprint.openset.scores import budget_threshold
-from emitprint.openset.waveform.gallery import Points
 from emitprint.openset.waveform.judge import Evidence, Judge, Labelled
+from emitprint.openset.waveform.sessions import FEWEST_TO_HOLD_OUT, Sessions
 
-ENOUGH_HELD_OUT = 100  # frames; with fewer, thresholds also lean on frames drawn from the fitted model
-_GROUP_SIZES = (1, 2, 3, 5, 10, 20, 40)
-_DRAWS = 3000
-_DRIFT_TAILS = 5
-_FLATTERY = 2.0  # a centre errs by this many times its variance, since its noise helped to choose directions
 _STRAY_ODDS = -6.0
 _STRAY_SPREADS = 5.0
 _MOST_STRAYS = 0.4  # of a device's frames
@@ -37,19 +31,16 @@ class Trial(NamedTuple):
     def at(self, chosen: np.ndarray) -> Trial:
         return Trial(self.judge, self.held.at(chosen), self.rows[chosen])
 
-    def widened(self, factor: float, other_sessions: bool) -> Trial:
-        """Rows from the judge's own sessions have the whole shift still to come, not just the drift."""
+    def like(self, final: Judge, factor: float, sessions: Sessions) -> Trial:
+        """Widened as the `final` judge is, with a drift that is what the held-out rows have still to meet."""
         judge = self.judge.widened(factor)
-        return self._replace(judge=judge if other_sessions else replace(judge, drift=judge.gallery.shift))
-
-
-@dataclass(frozen=True)
-class Thresholds:
-    sizes: np.ndarray  # of fused groups, rising from 1
-    limits: np.ndarray
-
-    def for_sizes(self, sizes: np.ndarray) -> np.ndarray:
-        return np.interp(np.log(sizes), np.log(self.sizes), self.limits)
+        shift = judge.gallery.shift.copy()
+        shift[0] = max(shift[0], final.gallery.shift[0])  # a few receivers may by chance be tuned alike
+        if sessions.paths >= FEWEST_TO_HOLD_OUT:
+            to_come = judge.daily
+        else:
+            to_come = judge.drift if sessions.are_held_out else shift
+        return self._replace(judge=replace(judge, gallery=replace(judge.gallery, shift=shift), drift=to_come))
 
 
 def optimism(trials: list[Trial]) -> float:
@@ -59,10 +50,20 @@ def optimism(trials: list[Trial]) -> float:
         gallery = trial.judge.gallery
         squares = np.square(gallery.sigmas(trial.evidence.points, trial.held.labels))
         ratios.append(np.average(squares[:, 1:], axis=1, weights=gallery.weights[1:]))
-    if not ratios:
-        return 1.0
-    ratio = np.concatenate(ratios)
-    return float(max(np.median(ratio) * 1.05, 0.7) ** (len(ratio) / (len(ratio) + 2)))
+    return _typical(np.concatenate([[], *ratios]))
+
+
+def scatter_on_new_paths(trial: Trial) -> float:
+    """How many times more the frames of held-out devices scatter within a session than their judge expects.
+
+    Each path shapes the noise in its own way, and a whitening has learned only those that it met.
+    """
+    points, sessions = trial.evidence.points, grouped.numbered(trial.held.sessions)
+    sizes = np.bincount(sessions)[sessions]
+    means = points.pooled(sessions, sessions.max() + 1).position[sessions]
+    squares = np.square(points.position - means) / points.variance
+    ratio = np.average(squares[:, 1:], axis=1, weights=trial.judge.gallery.weights[1:])[sizes > 1]
+    return _typical(ratio / (1 - 1 / sizes[sizes > 1]))
 
 
 def strays(trials: list[Trial], labels: np.ndarray) -> np.ndarray:
@@ -81,60 +82,8 @@ def strays(trials: list[Trial], labels: np.ndarray) -> np.ndarray:
     return far & ((np.bincount(labels, far) <= _MOST_STRAYS * sizes) & (sizes >= _FEWEST_TO_SCREEN))[labels]
 
 
-def thresholds(
-    trials: list[Trial], judge: Judge, usual: Points, frr: float, rng: np.random.Generator
-) -> Thresholds:
-    """For each group size, the score that a share `frr` of genuine groups will exceed after drifting.
-
-    `usual` is a sample of the enrolment as `judge` sees it.
-    """
-    held = sum(len(trial.rows) for trial in trials)
-    cases = [(trial.judge, trial.evidence, grouped.numbered(trial.held.sessions)) for trial in trials]
-    limits = {}
-    for size in _GROUP_SIZES:
-        grouped_rows = sum((np.bincount(sessions) // size).sum() * size for *_, sessions in cases)
-        found = []
-        if 2 * grouped_rows > held:
-            repeats = min(-(-_DRAWS * size // grouped_rows), 30 if size == 1 else 8)
-            scores = [_regrouped(*case, size, repeats, rng) for case in cases]
-            # So many distinct frames cannot show a rarer tail than this.
-            found.append(budget_threshold(np.concatenate(scores), max(frr - 0.5 / grouped_rows, frr / 4)))
-        if held < ENOUGH_HELD_OUT:
-            found.append(budget_threshold(_imagined(judge, usual, size, rng), frr))
-        if found:
-            limits[size] = max(found)
-    return Thresholds(np.array(list(limits)), np.array(list(limits.values())))
-
-
-def _regrouped(
-    judge: Judge, evidence: Evidence, sessions: np.ndarray, size: int, repeats: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Scores of random groups from within sessions, each moved by a draw of the drift to come."""
-    rows = np.tile(np.arange(len(sessions)), repeats)
-    sessions = sessions[rows] + np.arange(len(rows)) // len(sessions) * (sessions.max() + 1)
-    order = np.lexsort((rng.random(len(rows)), sessions))
-    counts = np.bincount(sessions)
-    rank = np.arange(len(rows)) - (counts.cumsum() - counts).repeat(counts)
-    evidence = evidence.at(rows[order][rank < (counts // size * size).repeat(counts)])
-    groups = np.arange(len(evidence.foreign)) // size
-    if not len(groups):
-        return np.empty(0)
-    evidence.points.position[:] += _drawn(np.tile(judge.drift, (groups[-1] + 1, 1)), rng)[groups]
-    return (judge.judge(evidence) if size == 1 else judge.judge_groups(evidence, groups, size))[1]
-
-
-def _imagined(judge: Judge, usual: Points, size: int, rng: np.random.Generator) -> np.ndarray:
-    gallery = judge.gallery
-    labels = rng.integers(len(gallery.centres), size=_DRAWS)
-    rows = rng.integers(len(usual.position), size=_DRAWS)
-    # The frames that a judge was fitted to look cleaner to it than others will.
-    variance = np.maximum(usual.variance[rows], judge.scatter.jitter + judge.scatter.gain)
-    variance *= Points(*np.ones((2, size, 1))).pooled(np.zeros(size, int), 1).variance
-    position = gallery.centres[labels] + _drawn(gallery.shift + _FLATTERY * gallery.doubt[labels], rng)
-    position += rng.normal(size=variance.shape) * np.sqrt(variance * rng.gamma(16, 1 / 16, (_DRAWS, 1)))
-    return -np.logaddexp.reduce(gallery.match(Points(position, variance))[1], axis=1)
-
-
-def _drawn(variance: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    deviates = rng.standard_t(_DRIFT_TAILS, variance.shape) * np.sqrt(1 - 2 / _DRIFT_TAILS)
-    return (deviates * np.sqrt(variance)).astype(np.float32)
+def _typical(ratios: np.ndarray) -> float:
+    """Drawn towards 1 where they are few."""
+    if not len(ratios):
+        return 1.0
+    return float(max(np.median(ratios) * 1.05, 0.7) ** (len(ratios) / (len(ratios) + 2)))

@@ -25,9 +25,8 @@ def feature_axes(meter: Meter, judge: Judge) -> dict[str, np.ndarray]:
         own = np.eye(size)[first : first + subspace.directions.shape[1]]
         first += len(own)
         for name, shapes in flaws.items():
-            whitened = changes(view, template, shapes) @ subspace.whitener
-            moved = whitened @ subspace.directions
-            visible = np.square(moved).sum(axis=1) > _VISIBLE * np.square(whitened).sum(axis=1) + 1e-9
+            moved, rest = subspace.split(changes(view, template, shapes))
+            visible = (1 - _VISIBLE) * np.vecdot(moved, moved) > _VISIBLE * np.vecdot(rest, rest) + 1e-9
             if visible.any():
                 found.setdefault(name, []).append(moved[visible] @ own)
         if view.name != "waveform":

@@ -37,8 +37,9 @@ class Scatter:
         freedom = len(sessions) - np.count_nonzero(sizes)
         if not freedom:
             return cls(np.full(size, _PRIOR_JITTER, np.float32), np.full(size, _PRIOR_GAIN, np.float32))
-        jitter = np.median(squares, axis=0) + np.float32(1e-6)
-        gain = jitter / np.median(noise, axis=0)
+        # Frames of one strength cannot tell the two apart, and weaker ones need it to be mostly gain.
+        usual = 2 * np.median(squares, axis=0) + np.float32(1e-6)
+        jitter, gain = _PRIOR_JITTER * usual, _PRIOR_GAIN * usual / np.median(noise, axis=0)
         for _ in range(25):
             precision = 1 / (jitter + gain * noise)
             pull = np.minimum(squares * precision, _OUTLYING) * precision
@@ -51,7 +52,7 @@ class Scatter:
         return cls(jitter.astype(np.float32), gain.astype(np.float32))
 
     def points(self, reading: Reading) -> Points:
-        return Points(reading.position, self.jitter + self.gain * reading.noise)
+        return Points(reading.position, self.jitter[None] + self.gain[None] * reading.noise)
 
 
 def session_shift(sessions: Points, labels: np.ndarray) -> np.ndarray:

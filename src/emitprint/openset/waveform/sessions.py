@@ -10,7 +10,7 @@ from emitprint.io.frames import Frames
 from emitprint.openset import grouped
 
 FOLDS = 4
-_FEWEST_TO_HOLD_OUT = 3  # a fit to one of two sessions is far worse than the fit to both
+FEWEST_TO_HOLD_OUT = 3  # a fit to one of two sessions is far worse than the fit to both
 _FEWEST_IN_A_FILE = 5  # frames of a device; a file with fewer is no session of its own
 
 
@@ -35,7 +35,7 @@ class Sessions:
             numbers = by_file if np.median(np.bincount(by_file)) >= _FEWEST_IN_A_FILE else numbers
         codes["sessions"], counts["sessions"] = numbers, paths
         enough = [
-            name for name in ("days", "receivers", "sessions", "files") if counts[name] >= _FEWEST_TO_HOLD_OUT
+            name for name in ("days", "receivers", "sessions", "files") if counts[name] >= FEWEST_TO_HOLD_OUT
         ]
         varied = enough[: 2 if enough[:2] == ["days", "receivers"] else 1]
         are_held_out = True

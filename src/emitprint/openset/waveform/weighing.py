@@ -9,8 +9,9 @@ import numpy as np
 
 from emitprint.metrics import STRANGER, open_set_metrics
 from emitprint.openset import grouped
-from emitprint.openset.waveform.judge import Judge, Labelled, Priors
-from emitprint.openset.waveform.rehearsal import ENOUGH_HELD_OUT
+from emitprint.openset.waveform.judge import Judge, Labelled
+from emitprint.openset.waveform.priors import Priors
+from emitprint.openset.waveform.thresholds import ENOUGH_HELD_OUT
 
 _ENOUGH_TRIED = 1200  # held-out frames, after which further folds change nothing
 _FEWEST_DEVICES = 3

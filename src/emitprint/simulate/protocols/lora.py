@@ -9,8 +9,7 @@ from itertools import accumulate
 import numpy as np
 
 from emitprint.signals.dsp import phasors
-from emitprint.signals.lora.front_end import FRAME_SECONDS
-from emitprint.signals.lora.settings import LoraOptions
+from emitprint.signals.lora.settings import FRAME_SECONDS, LoraOptions
 from emitprint.simulate.hardware import Spread, Traits, log_normal, normal
 from emitprint.simulate.protocols.protocol import Messages, Opening, Protocol, fields, octets, pick
 from emitprint.units import parse_hertz
