@@ -145,17 +145,20 @@ def figures(data: Path) -> dict[str, float]:
     return found | {"remote presses accepted, of 12": presses_accepted(data)}
 
 
+def population(site: Site, seed: int, devices: int = 4) -> tuple[Frames, dict[str, Frames]]:
+    """Six bursts a device to enrol at 22 C, and six in each later condition. `seed % 9` picks the levels."""
+    first, then = (replace(site, seed=seed, **LEVELS[choice % 3]) for choice in (seed, seed // 3))
+    return first.frames(devices, 6, temperature=22).with_columns(group=None), {
+        "same hour": first.frames(devices, 6, take=1, temperature=22),
+        "other days": then.frames(devices, 2, days=[1, 2, 3]),
+        "16 C colder": then.frames(devices, 2, days=[4, 5, 6], temperature=6),
+    }
+
+
 def simulated(site: Site) -> dict[str, dict[str, float]]:
-    """Four devices, six bursts each, enrolled at 22 C and at a level that is not always the later one."""
     runs: dict[str, list[tuple[Metrics, bool]]] = {}
     for seed in SEEDS:
-        first, then = (replace(site, seed=seed, **LEVELS[choice % 3]) for choice in (seed, seed // 3))
-        enrolled = first.frames(4, 6, temperature=22).with_columns(group=None)
-        conditions = {
-            "same hour": first.frames(4, 6, take=1, temperature=22),
-            "other days": then.frames(4, 2, days=[1, 2, 3]),
-            "16 C colder": then.frames(4, 2, days=[4, 5, 6], temperature=6),
-        }
+        enrolled, conditions = population(site, seed)
         for name, later in conditions.items():
             runs.setdefault(name, []).extend(each_left_out(enrolled, later, by_file=False))
     return {name: averaged(results) for name, results in runs.items()}
@@ -190,7 +193,7 @@ def altered(change: Callable[[Measurements], Measurements]) -> AbstractContextMa
 def ablations() -> dict[str, AbstractContextManager[object]]:
     is_carrier = np.arange(len(FEATURES)) == CARRIER
     steady = tuple(
-        feature._replace(sources=tuple(source._replace(drift=0.0) for source in feature.sources))
+        feature._replace(sources=tuple(source._replace(drift=0.0, season=0.0) for source in feature.sources))
         for feature in FEATURES
     )
     return {
@@ -199,7 +202,7 @@ def ablations() -> dict[str, AbstractContextManager[object]]:
         "no carrier": altered(lambda bursts: replace(bursts, errors=bursts.errors + 1e9 * is_carrier)),
         "no drift allowance": mock.patch("emitprint.openset.physical.profiles.FEATURES", steady),
         "no measurement errors": altered(lambda bursts: replace(bursts, errors=1e-6 * bursts.errors)),
-        "no excuse for one oscillator": mock.patch("emitprint.openset.physical.matching._LEAST_SUPPORT", 1e9),
+        "no change of season": mock.patch("emitprint.openset.physical.matching._LEAST_SUPPORT", 1e9),
     }
 
 

@@ -96,6 +96,30 @@ def test_a_far_drifted_carrier_is_excused_only_where_other_features_vouch():
     assert named(fit([unit.frames(6) for unit in distinct]), distinct[1].moved(15e3).frames(3)) == [1] * 3
 
 
+def test_carrier_and_clock_may_move_together_in_another_season_but_a_stranger_may_not():
+    units = [
+        replace(
+            TYRE.moved(6e3 * step), chip_rate=19200 * (1 + 0.015 * step), deviation=35e3 * (1 + 0.04 * step)
+        )
+        for step in (-1, 0, 1)
+    ]
+    recipe = fit([unit.frames(6) for unit in units])
+    cold = replace(units[1].moved(1500), chip_rate=19200 * 1.003)
+    assert named(recipe, cold.frames(3)) == [1] * 3
+    assert named(recipe, replace(cold, deviation=35.7e3).frames(3)) == [-1] * 3
+    assert named(fit([unit.frames(6) for unit in TYRES]), TYRES[1].moved(1500).frames(3)) == [-1] * 3
+
+
+def test_a_crowded_make_gets_less_room_for_a_change_of_season():
+    def score(carriers):
+        recipe = fit([Sensor(carrier).frames(4) for carrier in carriers])
+        return recipe.score(Sensor(8e3).frames(3, 1)).score.mean()
+
+    assert (
+        score([-50e3, 0, 50e3]) < score([0, *np.linspace(-52e3, -40e3, 8), *np.linspace(40e3, 52e3, 8)]) - 0.5
+    )
+
+
 def test_strays_are_set_aside_and_not_learned():
     neighbour = Sensor(90e3, "ppm", 3000)
     strays = [interference(8), neighbour.frames(2), THERMOMETERS[1].frames(3, 1), Sensor(-70e3).frames(1)]

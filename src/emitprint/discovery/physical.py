@@ -93,7 +93,10 @@ def _usual_profiles(
 def _group_profiles(seen: Summaries, usual: Profiles) -> Profiles:
     make = seen.labels
     scale = np.sqrt(np.square(usual.scale[make]) + seen.doubt)
-    return Profiles(seen, scale, usual.drift[make], usual.jitter[make], usual.spread[make], 0 * scale)
+    spread, season = usual.spread[make], 0 * scale
+    return Profiles(
+        seen, scale, usual.drift[make], usual.jitter[make], season, spread, spread, usual.units[make]
+    )
 
 
 def _survey(seen: Summaries, sizes: np.ndarray, usual: Profiles) -> tuple[np.ndarray, Separation]:

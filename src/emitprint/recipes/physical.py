@@ -27,6 +27,8 @@ _REFIT_UP_TO = 2000  # frames; a larger enrolment is extended without measuring 
 
 @dataclass(frozen=True)
 class PhysicalRecipe(Recipe):
+    state_version = 2
+
     tuning: float | None  # what a frame of unknown frequency is taken to be tuned to
     enrolled: Summaries  # as their receivers heard them
     heard_on: list[str | None]  # the receiver of each, if it had only one

@@ -31,7 +31,8 @@ class Source(NamedTuple):
     """One kind of part that may set a feature."""
 
     spread: Size  # among units of one make
-    drift: float = 0.15  # how far a unit moves with temperature, supply and age, as a share of `spread`
+    drift: float = 0.15  # how far a unit moves from one day to another, as a share of `spread`
+    season: float = 0.0  # how much further a change of about 15 C moves it, likewise
     odds_if_ook: float = 1.0  # how common the part is, against the feature's other sources
     odds_otherwise: float = 1.0
 
@@ -41,23 +42,20 @@ class Feature(NamedTuple):
     unit: str
     floor: Size  # what level, channel and receiver change, however steady the unit is
     sources: tuple[Source, ...]
-    drifts: bool = False  # follows an oscillator, so temperature may move it by itself
     marks_make: bool = False  # set by design, so a large difference means another make
     biased: bool = False  # its errors do not average away over bursts
 
 
-_CRYSTAL_CARRIER = Source(Size(share=7 * PPM), 0.038, 1, 9)
-_SAW_CARRIER = Source(Size(share=60 * PPM), 0.075, 3, 1)
-_CRYSTAL_CLOCK = Source(Size(share=20 * PPM), 0.2)
-_RC_CLOCK = Source(Size(share=0.012), 0.25)
+_CRYSTAL_CARRIER = Source(Size(share=7 * PPM), 0.038, 0.43, odds_otherwise=9)
+_SAW_CARRIER = Source(Size(share=60 * PPM), 0.058, 0.17, odds_if_ook=3)
+_CRYSTAL_CLOCK = Source(Size(share=20 * PPM), 0.2, 0.5)
+_RC_CLOCK = Source(Size(share=0.012), 0.17, 0.25)
 _SYNTHESISED_SHIFT = Source(Size(share=0.001))
 _PULLED_CRYSTAL = Source(Size(share=0.04))
 
 FEATURES = (
-    Feature("carrier", "Hz", Size(share=0.1 * PPM), (_CRYSTAL_CARRIER, _SAW_CARRIER), drifts=True),
-    Feature(
-        "keying rate", "Hz", Size(share=10 * PPM), (_CRYSTAL_CLOCK, _RC_CLOCK), drifts=True, marks_make=True
-    ),
+    Feature("carrier", "Hz", Size(share=0.1 * PPM), (_CRYSTAL_CARRIER, _SAW_CARRIER)),
+    Feature("keying rate", "Hz", Size(share=10 * PPM), (_CRYSTAL_CLOCK, _RC_CLOCK), marks_make=True),
     Feature("deviation", "Hz", Size(share=0.003), (_SYNTHESISED_SHIFT, _PULLED_CRYSTAL), marks_make=True),
     Feature("pulse width", "%", Size(0.05), (Source(Size(0.4)),), marks_make=True, biased=True),
     Feature("mark bias", "%", Size(0.1, 0.1), (Source(Size(0.2, 0.2)),), biased=True),
@@ -73,6 +71,5 @@ FEATURES = (
 )
 COLUMN = {feature.name: column for column, feature in enumerate(FEATURES)}
 CARRIER, KEYING_RATE = COLUMN["carrier"], COLUMN["keying rate"]
-DRIFTS = np.array([feature.drifts for feature in FEATURES])
 MARKS_MAKE = np.array([feature.marks_make for feature in FEATURES])
 BIASED = np.array([feature.biased for feature in FEATURES])

@@ -8,27 +8,33 @@ from typing import NamedTuple
 
 import numpy as np
 
-from emitprint.encoders.physical.features import DRIFTS, FEATURES, MARKS_MAKE, Modulation
+from emitprint.encoders.physical.features import FEATURES, MARKS_MAKE, Modulation
 from emitprint.encoders.physical.table import Measurements
 from emitprint.openset.physical.profiles import Profiles
 
 TAILS = 6  # degrees of freedom of the Student t that a genuine burst's features follow
 _MAKE_TOLERANCE = 0.05
 _OTHER_MAKE = 4.0  # added to the score for each sign of another design
-_EXCUSED_DRIFT = 4.0  # times the usual
-_LEAST_SUPPORT = 1.0  # natural log of a likelihood ratio
+_SEASON_LOG_ODDS = -3.0
+# A match in another season scores `_USUAL_THRESHOLD` where its log likelihood ratio is `_LEAST_SUPPORT`.
+_USUAL_THRESHOLD = 1.5
+_LEAST_SUPPORT = 1.5
+_SUPPORT_A_STEP = 0.7
 _LEAST_CONTRAST = 0.35  # below this, measurement errors exceed what sets units apart
 _SHORTLIST = 16
-_BATCH_CELLS = 1 << 20
+_BATCH_CELLS = 1 << 19
 
 
 class Comparison(NamedTuple):
-    """Bursts against one profile each. A feature that either lacks has NaN `sigmas` and no weight."""
+    """Bursts against one profile each. A feature that either lacks has NaN `sigmas` and no weight.
 
-    sigmas: np.ndarray  # (..., features)
-    cost: np.ndarray  # (..., features) the log likelihood ratio lost, from what a perfect match would have
-    contrast: np.ndarray  # (..., features) the log of how much further another unit strays than this one
-    proven_contrast: np.ndarray
+    `cost` and `contrast` are (..., 2, features): on an ordinary day, and in another season.
+    """
+
+    sigmas: np.ndarray  # (..., features) on an ordinary day
+    cost: np.ndarray  # the log likelihood ratio lost, from what a perfect match would have
+    contrast: np.ndarray  # the log of how much further another unit strays than this one
+    units: np.ndarray  # (...) devices of the profile's make
     foreign: np.ndarray  # (...) signs of another design
 
     def same_design(self) -> np.ndarray:
@@ -36,44 +42,45 @@ class Comparison(NamedTuple):
 
     def evidence(self) -> np.ndarray:
         """Ranks profiles: the log likelihood ratio, with a little plain distance to settle ties."""
-        distance = np.nansum(np.log1p(np.abs(self.sigmas)), axis=-1)
-        return (self.contrast - self.cost).sum(axis=-1) - 10 * self.foreign - distance / 20
+        support = (self.contrast - self.cost).sum(axis=-1)
+        distance = np.log1p(np.fmax(np.abs(self.sigmas), 0)).sum(axis=-1)
+        either = np.logaddexp(support[..., 0], support[..., 1] + _SEASON_LOG_ODDS)
+        return either - 10 * self.foreign - distance / 20
 
     def score(self) -> np.ndarray:
-        """The cost as a standard normal deviate of genuine bursts, whichever features could be measured."""
+        """The cost as a standard normal deviate of genuine bursts, whichever features could be measured.
+
+        Another season's wider drift is granted only to a match that few strangers would reach.
+        """
         contrasts, means, variances = _genuine_cost()
         mean = np.interp(self.contrast, contrasts, means).sum(axis=-1) + 1e-9
         skew = np.interp(self.contrast, contrasts, variances).sum(axis=-1) / (9 * mean**2) + 1e-9
-        total = np.maximum(self.cost.sum(axis=-1) - self._excused(), 0)
+        cost = self.cost.sum(axis=-1)
         # Wilson and Hilferty: the cube root of a gamma variable is nearly normal.
-        return (np.cbrt(total / mean) - 1 + skew) / np.sqrt(skew) + _OTHER_MAKE * self.foreign
-
-    def _excused(self) -> np.ndarray:
-        """Allow the oscillator that moved most a far wider drift, as far as the rest vouch for the device."""
-        worst = (self.cost * DRIFTS).argmax(axis=-1)[..., None]
-        support = self.proven_contrast - self.cost
-        sigmas, cost, contrast, own = (
-            np.take_along_axis(part, worst, -1)[..., 0]
-            for part in (self.sigmas, self.cost, self.contrast, support)
+        deviate = (np.cbrt(cost / mean) - 1 + skew) / np.sqrt(skew)
+        # Each further device is one more that a stranger may resemble.
+        support = self.contrast[..., 1, :].sum(axis=-1) - cost[..., 1] - np.log(np.maximum(self.units / 3, 1))
+        seasonal = np.maximum(
+            deviate[..., 1], _USUAL_THRESHOLD + (_LEAST_SUPPORT - support) / _SUPPORT_A_STEP
         )
-        widened = _cost(np.square(sigmas / _EXCUSED_DRIFT), np.exp(2 * contrast))
-        return np.clip(3 * (support.sum(axis=-1) - own - _LEAST_SUPPORT), 0, np.nan_to_num(cost - widened))
+        return np.minimum(deviate[..., 0], seasonal) + _OTHER_MAKE * self.foreign
 
 
 def compare(bursts: Measurements, profiles: Profiles, chosen: np.ndarray) -> Comparison:
     """Compare each burst with the profile that `chosen` (bursts,) names, or with each of (k, bursts)."""
     centre = profiles.seen.centre[chosen]
     offset = bursts.values - centre
-    variance = np.square(profiles.scale[chosen]) + np.square(bursts.errors)
-    sigmas = offset / np.sqrt(variance)
-    present = np.isfinite(sigmas)
-    ratio = np.where(present, 1 + 2 * np.square(profiles.spread[chosen]) / variance, 1)
-    proven = np.where(present, 1 + 2 * np.square(profiles.proven_spread[chosen]) / variance, 1)
-    squared = np.where(present, np.square(sigmas), 0)
-    tolerance = np.square(_MAKE_TOLERANCE * centre) + 25 * variance * ratio
+    usual = np.square(profiles.scale[chosen]) + np.square(bursts.errors)
+    sigmas = offset / np.sqrt(usual)
+    present = np.isfinite(sigmas)[..., None, :]
+    variance = np.stack([usual, usual + np.square(profiles.season[chosen])], axis=-2)
+    spread = np.stack([profiles.spread[chosen], profiles.proven_spread[chosen]], axis=-2)
+    ratio = np.where(present, 1 + 2 * np.square(spread) / variance, 1)
+    squared = np.where(present, np.square(offset)[..., None, :] / variance, 0)
+    tolerance = np.square(_MAKE_TOLERANCE * centre) + 25 * usual * ratio[..., 0, :]
     foreign = np.nansum(np.minimum(np.square(np.square(offset) / tolerance)[..., MARKS_MAKE], 1), axis=-1) / 2
     foreign += 3 * (bursts.modulation != profiles.seen.modulation[chosen])
-    return Comparison(sigmas, _cost(squared, ratio), np.log(ratio) / 2, np.log(proven) / 2, foreign)
+    return Comparison(sigmas, _cost(squared, ratio), np.log(ratio) / 2, profiles.units[chosen], foreign)
 
 
 def match(bursts: Measurements, profiles: Profiles) -> tuple[np.ndarray, np.ndarray]:
@@ -85,7 +92,7 @@ def match(bursts: Measurements, profiles: Profiles) -> tuple[np.ndarray, np.ndar
         nearest[rows] = candidates[best]
         chosen = Comparison(*(part[best] for part in comparison))
         score[rows] = chosen.score()
-        blurred = rows[(chosen.contrast.sum(axis=1) < _LEAST_CONTRAST) & chosen.same_design()]
+        blurred = rows[(chosen.contrast[:, 0].sum(axis=1) < _LEAST_CONTRAST) & chosen.same_design()]
         nearest[blurred], score[blurred] = -1, np.nan
     return nearest, score
 

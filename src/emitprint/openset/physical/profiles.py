@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from emitprint.encoders.physical.features import BIASED, CARRIER, DRIFTS, FEATURES, KEYING_RATE, Modulation
+from emitprint.encoders.physical.features import BIASED, CARRIER, FEATURES, KEYING_RATE, Modulation
 from emitprint.encoders.physical.table import Measurements
 from emitprint.openset import grouped
 
@@ -48,8 +48,10 @@ class Profiles:
     scale: np.ndarray  # how far a later burst may stray, measurement error aside
     drift: np.ndarray  # the part of `scale` that the enrolment could not show
     jitter: np.ndarray  # the part of `scale` that averages away over bursts heard together
+    season: np.ndarray  # how much further than `scale` an oscillator strays in another season
     spread: np.ndarray  # how far the units of this make lie from their mean
-    proven_spread: np.ndarray  # as much of `spread` as the enrolled units bear out
+    proven_spread: np.ndarray  # nearer to what the enrolled units bear out, the fewer they are
+    units: np.ndarray  # (profiles,) how many devices are of this make
 
     def __len__(self) -> int:
         return len(self.scale)
@@ -118,7 +120,7 @@ def profiles_of(seen: Summaries) -> Profiles:
     floor = floors(seen.centre)
     freedom = np.maximum(seen.occasions - 1, 0)
     own = np.square(floor / 3) + seen.doubt + seen.scatter / np.maximum(seen.occasions, 1)
-    spread, proven, drift = _make_priors(seen, make, own)
+    spread, proven, drift, season, units = (part[make] for part in _make_priors(seen, make, own))
 
     expected = (np.square(drift) + np.square(floor)) / 4
     scatter = _shrunk(seen.scatter, freedom, make, expected)
@@ -127,7 +129,7 @@ def profiles_of(seen: Summaries) -> Profiles:
     # An enrolment that already wandered has shown part of the drift.
     unseen = np.maximum(np.square(drift) - scatter, np.square(drift) / 3) + np.square(floor)
     variance = scatter * (1 + 1 / np.maximum(seen.occasions, 1)) + seen.doubt + unseen
-    return Profiles(seen, np.sqrt(variance), np.sqrt(unseen), np.sqrt(jitter), spread, proven)
+    return Profiles(seen, np.sqrt(variance), np.sqrt(unseen), np.sqrt(jitter), season, spread, proven, units)
 
 
 def _shrunk(variance: np.ndarray, freedom: np.ndarray, make: np.ndarray, prior: np.ndarray) -> np.ndarray:
@@ -139,10 +141,8 @@ def _shrunk(variance: np.ndarray, freedom: np.ndarray, make: np.ndarray, prior: 
     return (freedom * variance + _MAKE_FREEDOM * of_make) / (freedom + _MAKE_FREEDOM)
 
 
-def _make_priors(
-    seen: Summaries, make: np.ndarray, own: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each profile's `spread`, `proven_spread` and drift, from the parts that its make most likely uses.
+def _make_priors(seen: Summaries, make: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each make's spread, proven spread, drift, season and units, from the parts that it most likely uses.
 
     Units whose carriers lie tens of kilohertz apart have SAW resonators, and drift as those do.
     """
@@ -160,7 +160,7 @@ def _make_priors(
     squares = grouped.sums(np.square(offsets), members, count)
     is_ook = seen.modulation[grouped.first_rows(make), None] == Modulation.OOK
 
-    spread, drift = np.empty_like(typical), np.empty_like(typical)
+    spread, drift, season = np.empty((3, *typical.shape))
     for column, feature in enumerate(FEATURES):
         sources, own_column = feature.sources, np.s_[:, [column]]
         rungs = np.hstack([source.spread.at(typical[own_column]) * _LADDER for source in sources])
@@ -172,10 +172,11 @@ def _make_priors(
         belief = np.exp(fit - fit.max(axis=1, keepdims=True))
         belief /= belief.sum(axis=1, keepdims=True)
         # Units that lie closer together than usual drift less too, but only by the square root.
-        shares = np.hstack([source.drift / np.sqrt(_LADDER) for source in sources])
-        drift[:, column] = (belief * rungs) @ shares
+        shares = np.hstack([np.outer((source.drift, source.season), _LADDER**-0.5) for source in sources])
+        drift[:, column], season[:, column] = shares @ (belief * rungs).T
         spread[:, column] = np.exp((belief * np.log(rungs)).sum(axis=1))
     # While the kind of oscillator is in doubt, drift follows the loose kind, and the spread must keep up.
-    spread = np.maximum(spread, 4 * DRIFTS * drift)
-    proven = np.minimum(np.sqrt(np.maximum(squares / (sizes + 1) - noise, 0)), spread)
-    return spread[make], proven[make], drift[make]
+    spread = np.maximum(spread, 4 * (season > 0) * drift)
+    shown = np.clip(squares / (sizes + 1) - noise, 0, np.square(spread))
+    trust = sizes / (sizes + 3)
+    return spread, np.sqrt(shown + trust * (np.square(spread) - shown)), drift, season, sizes[:, CARRIER]
