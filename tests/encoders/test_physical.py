@@ -180,6 +180,17 @@ def test_noise_seldom_has_a_keying_rate(smoothing):
     assert np.isfinite(measure(Frames.of_rows(rows, RATE), None).values[:, KEYING_RATE]).sum() <= 1
 
 
+def test_peaks_of_noise_between_pulses_are_no_symbols():
+    rng = np.random.default_rng(0)
+    sensor = Sensor(code="ppm", chip_rate=1000)
+    row = sensor.samples(rng, snr_db=40)
+    for start in np.flatnonzero(np.convolve(np.abs(row) > 0.3, np.ones(41), "same") == 0)[200::400]:
+        row[start : start + 5] = 1
+    table = feature_table(Frames.of([row], RATE))
+    assert table["carrier (Hz)"] == pytest.approx(sensor.carrier, abs=20)
+    assert table["keying rate (Hz)"] == pytest.approx(1000 / 3, rel=1e-4)
+
+
 def test_intervals_off_the_clock_do_not_bias_the_period():
     rng = np.random.default_rng(0)
     for share in (0.3, 0.7):

@@ -8,6 +8,7 @@ from emitprint import load
 from emitprint.io.frames_file import write_frames
 from emitprint.io.sigmf_writer import write_recording
 from emitprint.openset.physical.states import occasions_of
+from emitprint.signals.dsp import occupied_band
 
 ONE_BURST = add(noise(0.2), RATE, (0.1, fsk(0.01)))
 
@@ -32,3 +33,17 @@ def test_a_file_name_that_is_not_utf8_becomes_text(tmp_path):
     write_frames(frames_file, load(recording).frames())
     for path in (recording, frames_file):
         assert load(path).frames().source.tolist() == [str(path).replace("\udce9", r"\udce9")]
+
+
+@pytest.mark.parametrize(
+    ("signal", "tuning", "rate"),
+    [("burst", 433.92e6, 1.024e6), ("burst:wide", 433.92e6, 8e6), ("burst", None, 8e6)],
+)
+def test_a_fast_recording_is_narrowed_so_that_frames_stay_long(tmp_path, signal, tuning, rate):
+    path = tmp_path / "fast.cf32"
+    add(noise(0.16, 8e6), 8e6, (0.01, fsk(0.14, 8e6, 30, 2e6))).tofile(path)
+    frames = load(path, rate=8e6, freq=tuning).frames(signal)
+    assert (frames.sample_rate, frames.length.tolist(), frames.reason[0]) == (rate, [131072], None)
+    if tuning:
+        band = occupied_band(frames.iq[0], rate)
+        assert frames.frequency[0] + sum(band) / 2 == pytest.approx(tuning + 2e6, abs=30e3)

@@ -114,5 +114,8 @@ def _without_glitches(runs: Runs) -> Runs:
     shortest = typical / 4
     if widths.shape[1] > 40:
         # Many pulses of one width are symbols, however long a wake-up tone before them is.
-        shortest = np.fmin(shortest, lists.only(lists.upper_median(runs.widths), widths[:, 40:41] > 0))
+        common = lists.only(lists.upper_median(runs.widths), widths[:, 40:41] > 0)
+        # Among many long pulses, though, far shorter ones are peaks of noise.
+        train = lists.count(widths > shortest) > 12
+        shortest = np.fmin(shortest, lists.only(common, ~train | (common > typical / 16)))
     return runs.where(runs.widths > 0.8 * shortest)

@@ -19,6 +19,7 @@ from emitprint.signals.front_end import CUT_SHORT, TOO_WEAK, Burst, FrontEnd, Tu
 
 FRAME_SECONDS = 0.131072  # enough pulses of a slow sensor to measure its clock
 FRAME_SAMPLES = (32768, 131072)  # the least and the most that a frame's limit can be
+HIGHEST_WORKING_RATE = 1.024e6  # above it, frames would grow too short
 MARGIN_SECONDS = 0.0005  # of noise on each side of a burst
 WEAKEST_DB = 7.0
 SHORTEST_CUT_SECONDS = 0.004
@@ -43,7 +44,14 @@ class _Head:
     centre: float  # Hz from the stream's 0 Hz
 
 
+@dataclass(frozen=True)
+class BurstOptions:
+    wide: bool = False  # keep the recording's whole band, at the cost of shorter frames
+
+
 class BurstFrontEnd(FrontEnd):
+    Options = BurstOptions
+
     def __init__(self, stream: Tuning, working: Tuning, options: Any) -> None:
         super().__init__(stream, working, options)
         rate = stream.sample_rate
@@ -64,6 +72,13 @@ class BurstFrontEnd(FrontEnd):
         self._seen = 0
         self._heads: dict[Track, _Head] = {}
         self._waiting: list[Burst] = []
+
+    @classmethod
+    def working_tuning(cls, stream: Tuning, options: BurstOptions) -> Tuning:
+        # Only a known frequency can place a burst that lies outside a narrower band.
+        if options.wide or stream.frequency is None:
+            return stream
+        return Tuning(min(stream.sample_rate, HIGHEST_WORKING_RATE), stream.frequency)
 
     def push(self, samples: np.ndarray) -> list[Burst]:
         self._pending.append(samples)
