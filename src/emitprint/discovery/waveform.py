@@ -23,11 +23,12 @@ _MEMBER_ODDS = -3.0
 _LUMPY = 8.0  # devices whose scatter has heavier tails than this are lumpy, and must lie twice as far apart
 _DISTINCT = 2.7  # standard deviations of a usual frame that must lie between two new devices
 _CUT = 3.0  # the squared distance between the halves of a normal cloud, in its variances
+_HOT_DAY = 0.08  # how much further a stranger's carrier may move, as a share of the spread among devices
 _SURE = 12.0  # log odds by which their points must also tell them apart
 _SURE_OF_NOVELTY = 8.0
 _NARROW_MISS = 1.5  # a group that is rejected by less than this is on the fringe of an enrolled device
 _ODD_SESSION = 14.0  # points; a fringe group that small may be one poor path, and needs twice the odds
-_FRINGE_DRIFT = 2.5  # and must lie beyond this many times the variance of its drift
+_FRINGE_DRIFT = 1.5  # and must lie beyond this many times the variance of its drift
 
 
 def find_strangers(
@@ -55,7 +56,7 @@ def find_strangers(
         return members
     rows = members >= 0
     margin = grouped.quantiles(scores[rows, None], members[rows], members.max() + 1)[:, 0] - threshold
-    fringe, sizes = margin < _NARROW_MISS, np.bincount(members[rows])
+    fringe, sizes = np.clip(2 - margin / _NARROW_MISS, 0, 1), np.bincount(members[rows])
     found = _components(points, members, enrolled)
     centres = Points(found.centres, found.doubt + fringe[:, None] * _FRINGE_DRIFT * drift)
     nearest = enrolled.shortlist(centres)
@@ -106,6 +107,7 @@ def _merged(points: Points, members: np.ndarray, enrolled: Gallery) -> np.ndarra
     groups, points = members[members >= 0], points.at(members >= 0)
     sizes = np.bincount(groups)
     usual = sizes[:, None] / grouped.sums(1 / (points.variance + found.shift), groups, len(sizes))
+    usual[:, 0] += _HOT_DAY**2 * found.between[0]
     rank = sizes - own / len(own)
 
     candidates = found.shortlist(Points(found.centres, usual))
