@@ -29,6 +29,7 @@ from emitprint.training import export
 from emitprint.training.classifier import Classification
 from emitprint.training.comparators.medae import ShrinkageDenoising
 from emitprint.training.comparators.ossei import ClassAutoencoders
+from emitprint.training.eight_bit import eight_bit_graph
 from emitprint.training.examples import Examples
 from emitprint.training.hybrid import HybridEncoder
 from emitprint.training.loop import Job, training_run
@@ -175,6 +176,16 @@ def test_a_network_that_eight_bits_would_blur_stays_in_floats():
     model = run.model(network, int8=True)
     assert model.card.training["int8_error"] > export.LARGEST_ERROR
     assert np.array_equal(model.embed(run.job.frames), run.model(network).embed(run.job.frames))
+
+
+def test_a_network_with_matrix_products_between_its_convolutions_stays_in_floats():
+    inputs = PLAIN.inputs(FRAMES.iq)
+    assert (
+        eight_bit_graph(
+            export.export_graph(classifier(ShrinkageDenoising.trunk("")).eval(), inputs), [inputs]
+        )
+        is None
+    )
 
 
 def test_too_few_bursts_to_calibrate_on_leave_it_in_floats():

@@ -39,7 +39,7 @@ class Span(NamedTuple):
 
 
 def eight_bit_graph(graph: bytes, calibration: Iterable[Inputs]) -> bytes | None:
-    """None if it would be no faster. The first convolution is left, since 8 bits would blur the samples."""
+    """None if it does not suit. The first convolution is left, since 8 bits would blur the samples."""
     model = onnx.load_from_string(graph)
     weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
     readers: dict[str, list[NodeProto]] = defaultdict(list)
@@ -50,6 +50,10 @@ def eight_bit_graph(graph: bytes, calibration: Iterable[Inputs]) -> bytes | None
             readers[name].append(node)
     convolutions = [node for node in model.graph.node if node.op_type == "Conv"][1:]
     if min((weights[node.input[1]].shape[1] for node in convolutions), default=0) < FEWEST_CHANNELS:
+        return None
+    # A matrix product rounds differently with the size of the batch, and 8 bits after it would magnify that.
+    kinds = [node.op_type for node in model.graph.node if node.op_type in ("Conv", "Gemm", "MatMul")]
+    if set(kinds[: len(convolutions) + 1]) != {"Conv"}:
         return None
 
     def rectified(node: NodeProto) -> str:

@@ -14,7 +14,7 @@ from emitprint.encoders.network.cost import Cost, cost_of
 from emitprint.encoders.network.messages import read_model
 from emitprint.errors import EmitprintError
 
-# For one run. The largest built-in network, on one of the widest windows, takes 2^33.4 and 2^26.3.
+# For one run. The largest built-in network, on one of the widest windows, takes 2^33.4 and 2^26.5.
 MOST_FLOPS, MOST_VALUES = 1 << 36, 1 << 27
 VALUES_A_RUN = 1 << 23  # few enough for the layers to hand them on in the processor's cache
 MOST_OUTPUTS = 1 << 18  # numbers for one window
