@@ -4,31 +4,43 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
 PieceT = TypeVar("PieceT")
 ResultT = TypeVar("ResultT")
+Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 # The limit on BLAS belongs to the whole process. Whoever finds the cores taken works alone.
 _CORES = threading.Lock()
 
 
 def in_threads(work: Callable[[PieceT], ResultT], pieces: Sequence[PieceT]) -> list[ResultT]:
-    """`work` on each piece, in as many threads as BLAS may use, so that `OMP_NUM_THREADS` holds here too."""
-    if len(pieces) < 2 or not _CORES.acquire(blocking=False):
+    """`work` on each piece, in order."""
+    if len(pieces) < 2:
         return list(map(work, pieces))
-    try:
-        blas = _blas()
-        threads = min((library["num_threads"] for library in blas.info()), default=os.cpu_count() or 1)
-        if threads < 2:
-            return list(map(work, pieces))
-        with blas.limit(limits=1), ThreadPoolExecutor(threads) as pool:
-            return list(pool.map(work, pieces))
-    finally:
-        _CORES.release()
+    with shared_cores() as spread:
+        return list(spread(work, pieces))
+
+
+@contextmanager
+def shared_cores() -> Iterator[Spread]:
+    """A `map` over as many threads as BLAS may use, so that `OMP_NUM_THREADS` holds here too.
+
+    BLAS has one thread meanwhile: after a product on several, its idle ones spin and take the cores.
+    """
+    with ExitStack() as stack:
+        spread: Spread = map
+        if _CORES.acquire(blocking=False):
+            stack.callback(_CORES.release)
+            threads = min((library["num_threads"] for library in _blas().info()), default=os.cpu_count() or 1)
+            if threads > 1:
+                stack.enter_context(_blas().limit(limits=1))
+                spread = stack.enter_context(ThreadPoolExecutor(threads)).map
+        yield spread
 
 
 @cache

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
 from emitprint.encoders.holdout import rows_by_label
-from emitprint.encoders.threads import in_threads
+from emitprint.encoders.threads import Spread, shared_cores
 
 BLOCK = 1 << 19  # similarities held at once, few enough to stay in the processor's cache
 MANY = 1024  # queries and references, from which dividing the references into cells pays
@@ -28,10 +29,9 @@ def unit_length(vectors: np.ndarray) -> np.ndarray:
 
 def nearest_by_cosine(queries: np.ndarray, references: np.ndarray, count: int = 1) -> Found:
     """Distances and rows of the `count` nearest, or of all if fewer, nearest first, among unit vectors."""
-    if min(len(queries), len(references)) >= MANY and references.any(axis=1).all():
-        similarity, rows = _Cells(references, references.shape[1]).largest_products(queries, count)
-    else:
-        similarity, rows = largest_products(queries, references, count)
+    # A zero reference is nearer in space than its product says.
+    spatial = len(queries) >= MANY and references.any(axis=1).all()
+    similarity, rows = _search(queries, references, count, references.shape[1] if spatial else None)
     return np.clip(1 - similarity, 0, 2), rows
 
 
@@ -42,10 +42,7 @@ def nearest_by_distance(queries: np.ndarray, references: np.ndarray, count: int 
     # The nearest reference has the largest q.r - |r|^2 / 2, which one more column makes a plain product.
     lifted = np.column_stack([references, np.vecdot(references, references) / -2])
     asked = np.column_stack([queries, np.ones(len(queries), queries.dtype)])
-    if min(len(queries), len(references)) >= MANY:
-        _, rows = _Cells(lifted, references.shape[1]).largest_products(asked, count)
-    else:
-        _, rows = largest_products(asked, lifted, count)
+    _, rows = _search(asked, lifted, count, references.shape[1])
     gaps = (queries - references[column] for column in rows.T)
     return np.sqrt(np.column_stack([np.vecdot(gap, gap) for gap in gaps])), rows
 
@@ -73,6 +70,22 @@ def largest_products(queries: np.ndarray, references: np.ndarray, count: int) ->
     return largest, rows
 
 
+def _search(queries: np.ndarray, references: np.ndarray, count: int, axes: int | None) -> Found:
+    """`largest_products`, on all cores if there are many queries, and by cells if `axes` allows them."""
+    if len(queries) < MANY:
+        return largest_products(queries, references, count)
+    with shared_cores() as spread:
+        if axes is None or len(references) < MANY:
+            return _plain_search(queries, references, count, spread)
+        cells, count = _Cells(references, axes), min(count, len(references))
+        return _stacked(cells.search(part, count, spread) for part in _divided(queries, MOST_QUERIES))
+
+
+def _plain_search(queries: np.ndarray, references: np.ndarray, count: int, spread: Spread) -> Found:
+    parts = _divided(queries, max(BLOCK // len(references), MANY // 4))
+    return _stacked(spread(lambda part: largest_products(part, references, count), parts))
+
+
 class _Cells:
     """References grouped by their nearest centre.
 
@@ -89,12 +102,7 @@ class _Cells:
         self.centres = self.centres[[cell for cell, rows in enumerate(members) if len(rows)]]
         self.members = [rows for rows in members if len(rows)]
 
-    def largest_products(self, queries: np.ndarray, count: int) -> Found:
-        """As the function of that name gives them."""
-        parts = np.split(queries, range(MOST_QUERIES, len(queries), MOST_QUERIES))
-        return _stacked([self._search(part, min(count, len(self.points))) for part in parts])
-
-    def _search(self, queries: np.ndarray, count: int) -> Found:
+    def search(self, queries: np.ndarray, count: int, spread: Spread) -> Found:
         """In each query's own cell first, then in those whose border is nearer than what was found there."""
         points, cells = queries[:, : self.points.shape[1]], range(len(self.members))
         remoteness = _remoteness(points, self.centres)
@@ -112,7 +120,7 @@ class _Cells:
             own, width = np.flatnonzero(home == cell), min(len(self.members[cell]), count)
             largest[own, :width], rows[own, :width] = visit(cell, own)
 
-        in_threads(at_home, cells)
+        list(spread(at_home, cells))
         gap = points - self.points[rows[:, -1]]
         reach = np.sqrt(np.vecdot(gap, gap))[:, None]
         slack = ROUNDING * (np.vecdot(points, points) + np.vecdot(self.points, self.points).max())
@@ -122,8 +130,7 @@ class _Cells:
         near[np.isneginf(largest[:, -1])] = True  # its own cell holds too few
         near[each, home] = False
         if np.average(near.mean(axis=0), weights=list(map(len, self.members))) > MOST_VISITED:
-            parts = np.split(queries, range(MANY // 4, len(queries), MANY // 4))
-            return _stacked(in_threads(lambda part: largest_products(part, self.references, count), parts))
+            return _plain_search(queries, self.references, count, spread)
 
         def abroad(cell: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             visitors = np.flatnonzero(near[:, cell])
@@ -131,7 +138,7 @@ class _Cells:
             better = products >= largest[visitors, -1:]
             return visitors[better.nonzero()[0]], products[better], found[better]
 
-        offers = [(each.repeat(count), largest.ravel(), rows.ravel()), *in_threads(abroad, cells)]
+        offers = [(each.repeat(count), largest.ravel(), rows.ravel()), *spread(abroad, cells)]
         askers, products, found = map(np.concatenate, zip(*offers, strict=True))
         order = np.lexsort((found, -products, askers))
         best = order[np.searchsorted(askers[order], each)[:, None] + np.arange(count)]
@@ -146,6 +153,10 @@ def _remoteness(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return np.vecdot(centres, centres) / 2 - points @ centres.T
 
 
-def _stacked(parts: list[Found]) -> Found:
+def _divided(queries: np.ndarray, size: int) -> list[np.ndarray]:
+    return np.split(queries, range(size, len(queries), size))
+
+
+def _stacked(parts: Iterable[Found]) -> Found:
     values, rows = map(np.concatenate, zip(*parts, strict=True))
     return values, rows
