@@ -37,9 +37,11 @@ from emitprint.simulate import Site
 MEASURES = ("closed", "auroc", "oscr", "frr", "urr", "h_score")
 BUDGETS = (0.01, 0.03, 0.1)
 GROUP_SIZES = (2, 3, 5, 10)
+RECEIVER_COUNTS = (1, 2, 3, 6)
 STRANGERS_TO_DISCOVER = 7
 MISTUNING = -12e3  # Hz: 5 ppm at 2.4 GHz, as a cheap receiver may be off
-SEEDS = range(100, 106)
+SEEDS = range(100, 112)
+STRONG_DB = 30.0
 
 
 def split(folder: Path) -> tuple[Frames, Frames]:
@@ -109,6 +111,19 @@ def main_table(data: Path) -> None:
             f"fused, {size} a group", measures(identifier, test[order[whole]], np.arange(whole.sum()) // size)
         )
 
+    heading("Receivers enrolled, and scored on the new day")
+    receivers = np.unique(enrolment.receiver)
+    for count in RECEIVER_COUNTS:
+        chosen = [np.roll(receivers, -first)[:count] for first in range(len(receivers))]
+        runs = [
+            measures(
+                Identifier().fit(enrolment[np.isin(enrolment.receiver, some)]),
+                test[np.isin(test.receiver, some)],
+            )
+            for some in chosen
+        ]
+        row(str(count), np.mean(runs, axis=0))
+
     heading("New receivers")
     new = test[~np.isin(test.receiver, np.unique(enrolment.receiver))]
     calibration(identifier, new, "enrolled on nine")
@@ -171,6 +186,7 @@ def simulated_table() -> None:
     conditions: dict[str, tuple[dict[str, Any], list[dict[str, Any]]]] = {
         "same session": ({"packets": 36}, [{"take": take} for take in range(1, 7)]),
         "one day, then others": ({"packets": 36}, days),
+        "one day at 30 dB, then others": ({"packets": 36, "snr_db": STRONG_DB}, days),
         "three days, then others": ({"packets": 12, "days": 3}, days),
         "six receivers, then others on other days": (
             {"packets": 6, "receivers": 6},
@@ -188,7 +204,9 @@ def simulated_table() -> None:
         for title, (first, then) in conditions.items():
             runs = []
             for site in (Site(signal, seed) for seed in SEEDS):
-                identifier = Identifier().fit(site.frames(10, equalised=equalised, **first))
+                session = dict(first)
+                near = replace(site, snr_db=session.pop("snr_db", site.snr_db))
+                identifier = Identifier().fit(near.frames(10, equalised=equalised, **session))
                 later = Frames.join([site.frames(15, 5, equalised=equalised, **session) for session in then])
                 runs.append(measures(identifier, later))
             row(f"{signal}{', equalised' * equalised}: {title}", np.mean(runs, axis=0))
@@ -204,6 +222,10 @@ def ablations() -> Iterator[tuple[str, str, AbstractContextManager[Any]]]:
     def without_flaws(*arguments: Any) -> Any:
         found = expectations(*arguments)
         return found._replace(flaws={"none": found.nuisances[:0]})
+
+    def without_paths(*arguments: Any) -> Any:
+        found = expectations(*arguments)
+        return found._replace(paths=found.paths[:0])
 
     def without_traces(names: list[str], **facts: Any) -> Any:
         return [mix for mix in mixes(names, **facts) if not mix.traces]
@@ -230,6 +252,7 @@ def ablations() -> Iterator[tuple[str, str, AbstractContextManager[Any]]]:
         mock.patch.object(subspace.Subspace, "read", evenly_noisy),
     )
     yield "no physical prior", "default", mock.patch.object(waveform_fitting, "expectations", without_flaws)
+    yield "no modelled echoes", "default", mock.patch.object(waveform_fitting, "expectations", without_paths)
     yield (
         "no drift",
         "default",

@@ -14,6 +14,7 @@ from emitprint.encoders.waveform import views
 from emitprint.encoders.waveform.alignment import Aligner
 from emitprint.encoders.waveform.expectations import expectations
 from emitprint.encoders.waveform.measuring import Measured, Meter
+from emitprint.encoders.waveform.paths import apparent_paths
 from emitprint.encoders.waveform.stretch import Stretch, evenly
 from emitprint.encoders.waveform.whitening import Expected
 from emitprint.errors import UsageError
@@ -33,6 +34,7 @@ VIEWS = ("waveform", "profile", "spectrogram")
 _MOST_FRAMES = 8000  # that directions and thresholds are learned from
 _MOST_DEVICES = 200
 _TEMPLATE_FRAMES = 400
+_SURVEYED_SAMPLES = 1 << 19
 _CRYSTAL_PPM = 8.0  # the usual spread among units
 _CARRIER_CYCLES = 0.3  # the usual spread in one frame's length, where the frequency is not known
 _FEWEST_TO_LEAVE_OUT = 4  # devices
@@ -73,6 +75,9 @@ def fit(enrolment: Enrolment, settings: Settings, stretch: Stretch) -> Fitted:
     meter = _meter(frames, labels, stretch, named or ["waveform", "profile"], settings)
     sessions = Sessions.of(frames, labels)
     unlike = _are_unlike(meter, frames, labels)
+    if sessions.paths == 1 and not unlike:
+        some = evenly(labels, max(_SURVEYED_SAMPLES // meter.width, _TEMPLATE_FRAMES))
+        sessions = replace(sessions, paths=apparent_paths(meter, frames[some], labels[some]))
     unseen = ~settings.model.acquaintance(frames).trained if settings.model else np.ones(len(rows), bool)
     # A network flatters the frames that it was trained on. Where few others remain, it gets little weight.
     testable = bool(unseen.sum() >= ENOUGH_HELD_OUT)
