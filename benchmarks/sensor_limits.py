@@ -22,7 +22,7 @@ from emitprint.io.frames import Frames
 from emitprint.openset import grouped
 from emitprint.simulate import Site
 
-STUDIED_DEVICES = 40
+STUDIED_SEEDS = range(900, 963)
 LATER = ("other days", "16 C colder")
 THRESHOLDS = np.arange(-150, 151) / 10
 
@@ -55,23 +55,24 @@ class Seen(NamedTuple):
         return cls(centres, measure(later, None).values, grouped.numbered(later.device))
 
 
-def log_densities(seen: Seen, studied: Seen) -> tuple[np.ndarray, np.ndarray]:
-    """Of each burst, feature by feature: if sent by each enrolled device, and if sent by a stranger."""
-
-    def normal(values: np.ndarray, examples: np.ndarray) -> np.ndarray:
-        mean = grouped.means(examples, np.ones_like(examples), np.zeros(len(examples), int))
-        variance = grouped.means(
-            np.square(examples - mean), np.ones_like(examples), np.zeros(len(examples), int)
-        )
-        return -(np.square(values - mean) / variance + np.log(variance)) / 2
-
-    moves = studied.values - studied.centres[studied.senders]
-    return normal(seen.values[:, None] - seen.centres, moves), normal(seen.values[:, None], studied.values)
+@np.errstate(divide="ignore", invalid="ignore")
+def log_normal(values: np.ndarray, examples: np.ndarray) -> np.ndarray:
+    """The log density of each feature under the normal distribution of `examples`."""
+    together = np.ones_like(examples), np.zeros(len(examples), int)
+    mean = grouped.means(examples, *together)
+    variance = grouped.means(np.square(examples - mean), *together)
+    return -(np.square(values - mean) / variance + np.log(variance)) / 2
 
 
-def oracle_trials(seen: Seen, conditions: list[Seen]) -> Iterator[Trial]:
-    ratios = [np.subtract(*log_densities(seen, studied)) for studied in conditions]
-    ratio = np.logaddexp.reduce(np.nansum(ratios, axis=-1))
+def log_ratio(seen: Seen, studied: list[Seen]) -> np.ndarray:
+    """(bursts, devices): that device as the sender, against a stranger."""
+    moves = np.concatenate([other.values - other.centres[other.senders] for other in studied])
+    anyone = np.concatenate([other.values for other in studied])
+    values = seen.values[:, None]
+    return np.nansum(log_normal(values - seen.centres, moves) - log_normal(values, anyone), axis=-1)
+
+
+def oracle_trials(seen: Seen, ratio: np.ndarray) -> Iterator[Trial]:
     for stranger in range(len(seen.centres)):
         enrolled = np.where(np.arange(len(seen.centres)) == stranger, -np.inf, ratio)
         yield Trial(-enrolled.max(axis=1), enrolled.argmax(axis=1) == seen.senders, seen.senders != stranger)
@@ -93,19 +94,21 @@ def recipe_trials(enrolled: Frames, conditions: dict[str, Frames]) -> Iterator[t
 
 
 def limits(site: Site) -> dict[str, dict[str, float]]:
-    studies = []
-    for levels in range(9):
-        enrolled, conditions = population(site, 900 + levels, STUDIED_DEVICES)
-        studies.append({name: Seen.of(enrolled, later) for name, later in conditions.items()})
+    studied: dict[tuple[int, str], list[Seen]] = defaultdict(list)
+    for seed in STUDIED_SEEDS:
+        enrolled, conditions = population(site, seed)
+        for name in LATER:
+            studied[seed % 9, name].append(Seen.of(enrolled, conditions[name]))
     trials: dict[tuple[str, str], list[Trial]] = defaultdict(list)
     for seed in SEEDS:
-        (enrolled, conditions), study = population(site, seed), studies[seed % 9]
+        enrolled, conditions = population(site, seed)
         for name, trial in recipe_trials(enrolled, conditions):
             trials["recipe", name].append(trial)
-        for name, later in conditions.items():
-            seen = Seen.of(enrolled, later)
-            trials["told", name] += oracle_trials(seen, [study[name]])
-            trials["untold", name] += oracle_trials(seen, [study[either] for either in LATER])
+        for name in LATER:
+            seen = Seen.of(enrolled, conditions[name])
+            ratios = {either: log_ratio(seen, studied[seed % 9, either]) for either in LATER}
+            trials["told", name] += oracle_trials(seen, ratios[name])
+            trials["untold", name] += oracle_trials(seen, np.logaddexp(*ratios.values()))
     curves = {key: np.mean([trial.h_scores() for trial in runs], axis=0) for key, runs in trials.items()}
     shared = sum(curves["untold", name] for name in LATER).argmax()
     return {
@@ -115,7 +118,7 @@ def limits(site: Site) -> dict[str, dict[str, float]]:
             "oracle, not told": curves["untold", name][shared],
             "oracle, told": curves["told", name].max(),
         }
-        for name in conditions
+        for name in LATER
     }
 
 

@@ -145,13 +145,13 @@ def figures(data: Path) -> dict[str, float]:
     return found | {"remote presses accepted, of 12": presses_accepted(data)}
 
 
-def population(site: Site, seed: int, devices: int = 4) -> tuple[Frames, dict[str, Frames]]:
-    """Six bursts a device to enrol at 22 C, and six in each later condition. `seed % 9` picks the levels."""
+def population(site: Site, seed: int) -> tuple[Frames, dict[str, Frames]]:
+    """Four devices: six bursts each to enrol at 22 C, and six in each condition. `seed % 9` sets levels."""
     first, then = (replace(site, seed=seed, **LEVELS[choice % 3]) for choice in (seed, seed // 3))
-    return first.frames(devices, 6, temperature=22).with_columns(group=None), {
-        "same hour": first.frames(devices, 6, take=1, temperature=22),
-        "other days": then.frames(devices, 2, days=[1, 2, 3]),
-        "16 C colder": then.frames(devices, 2, days=[4, 5, 6], temperature=6),
+    return first.frames(4, 6, temperature=22).with_columns(group=None), {
+        "same hour": first.frames(4, 6, take=1, temperature=22),
+        "other days": then.frames(4, 2, days=[1, 2, 3]),
+        "16 C colder": then.frames(4, 2, days=[4, 5, 6], temperature=6),
     }
 
 
@@ -206,9 +206,11 @@ def ablations() -> dict[str, AbstractContextManager[object]]:
     }
 
 
-def milliseconds_a_burst(recipe: PhysicalRecipe, frames: Frames) -> float:
+def milliseconds_a_burst(recipe: PhysicalRecipe, frames: Frames, at_once: int = 10_000) -> float:
+    batches = list(frames.batches(at_once))
     began = time.process_time()
-    recipe.score(frames)
+    for batch in batches:
+        recipe.score(batch)
     return 1e3 * (time.process_time() - began) / len(frames)
 
 
@@ -216,7 +218,8 @@ def print_speed(data: Path) -> None:
     for name in ("tesla", "oregon"):
         recipe, _, _ = fitted(bursts_in(data / name / "enroll"))
         later = Frames.join([bursts_in(data / name / "test")] * 10)
-        print(f"{name}: {milliseconds_a_burst(recipe, later):.2f} ms a burst")
+        together, alone = milliseconds_a_burst(recipe, later), milliseconds_a_burst(recipe, later, 1)
+        print(f"{name}: {together:.2f} ms a burst, or {alone:.2f} ms alone")
     site = Site("fsk", seed=1, spread=3)
     for devices in (20, 10_000):
         recipe, enrolment, _ = fitted(site.frames(devices, 2))

@@ -243,6 +243,14 @@ def test_discovery_finds_each_stranger_and_nothing_else(site, count):
     assert adjusted_rand_index(np.repeat([*range(count), -1], [5] * count + [24]), groups) == 1
 
 
+def test_discovery_allows_for_drift_only_among_bursts_of_several_days(site):
+    unknown = Frames.join([Sensor(70e3 + hertz).frames(5) for hertz in (0, 5500)])
+    later = np.repeat([0, 1], 5)
+    for columns, devices in [({}, 2), ({"day": later}, 1), ({"timestamp": 1e9 + 86_400 * later}, 1)]:
+        groups = site[0].cluster(unknown.with_columns(**columns), site[1], SETTINGS)
+        assert (groups.min(), groups.max() + 1) == (0, devices)
+
+
 @pytest.mark.parametrize("frr", [0.03, 0.1])
 def test_the_budget_is_kept_where_bursts_scatter_and_nothing_is_left_of_the_tail_to_discover(frr):
     enrolment = enrolment_of([unit.frames(50, wander=250) for unit in TYRES])

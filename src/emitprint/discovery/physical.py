@@ -9,9 +9,11 @@ import numpy as np
 from emitprint.discovery.merging import Separation, merge_neighbours
 from emitprint.encoders.physical.features import CARRIER, KEYING_RATE
 from emitprint.encoders.physical.table import Measurements
+from emitprint.io.frames import Frames, is_set
 from emitprint.openset import grouped
 from emitprint.openset.physical.matching import compare, match
 from emitprint.openset.physical.profiles import Profiles, Summaries, makes, profiles_of, summarise
+from emitprint.openset.physical.states import occasions_of
 
 _SAME_SCORE = 1.5  # groups that score lower against each other are one transmitter
 _FRINGE_SCORE = 3.5  # a far smaller group that scores lower is the larger one's tail
@@ -20,12 +22,13 @@ _CLEAR_OF_ENROLLED = 0.3  # by how much a new device's score must pass the thres
 _FAR_FROM_ENROLLED = 2.0  # the same, where no feature is `_TAIL_SIGMAS` of the scatter away
 _TAIL_SIGMAS = 3.7
 _PLACE_DIMENSIONS = 4
+_DAY_SECONDS = 18 * 3600
 
 
 def find_strangers(
-    bursts: Measurements, occasions: np.ndarray, enrolled: Profiles, threshold: float, fewest: int
+    bursts: Measurements, frames: Frames, enrolled: Profiles, threshold: float, fewest: int
 ) -> np.ndarray:
-    """A new-device number from 0 for each burst, or -1. A new device has at least `fewest` bursts."""
+    """A new-device number from 0 for each burst of `frames`, or -1. A new device has at least `fewest`."""
     found = np.full(len(bursts), -1)
     # What has no keying rate is interference, unless enrolled devices of that modulation lack one too.
     seen = enrolled.seen
@@ -33,9 +36,15 @@ def find_strangers(
     rows = np.flatnonzero(np.isfinite(bursts.values[:, KEYING_RATE]) | np.isin(bursts.modulation, rateless))
     if len(rows) < fewest:
         return found
-    bursts, occasions = bursts[rows], occasions[rows]
+    bursts, occasions = bursts[rows], occasions_of(frames)[rows]
     make = makes(bursts)
     usual = _usual_profiles(bursts, make, occasions, enrolled)
+    if not _span_days(frames.day[rows], frames.timestamp[rows]):
+        # They were heard closer together than an enrolment and its use.
+        variance = np.square(usual.scale)
+        usual = replace(
+            usual, scale=np.sqrt(np.maximum(variance - 0.75 * np.square(usual.drift), variance / 4))
+        )
 
     def survey(groups: np.ndarray) -> tuple[np.ndarray, Separation]:
         return _survey(summarise(bursts, groups, occasions, make), np.bincount(groups), usual)
@@ -49,6 +58,11 @@ def find_strangers(
     new[new] = _is_new(merged.seen.as_bursts()[new], noise[new], enrolled, threshold)
     found[rows[belongs]] = np.where(new, new.cumsum() - 1, -1)[groups[belongs]]
     return found
+
+
+def _span_days(days: np.ndarray, timestamps: np.ndarray) -> bool:
+    named = set(days[is_set(days)].tolist())
+    return len(named) > 1 or np.fmax.reduce(timestamps) - np.fmin.reduce(timestamps) > _DAY_SECONDS
 
 
 def _is_new(centres: Measurements, noise: np.ndarray, enrolled: Profiles, threshold: float) -> np.ndarray:
@@ -84,10 +98,7 @@ def _usual_profiles(
         typical = grouped.quantiles(getattr(enrolled, name), known, int(family.max()) + 1)[unknown]
         return np.where(np.isnan(typical), getattr(prior, name), typical)
 
-    scale, drift = learned("scale"), learned("drift")
-    # Bursts that wait to be discovered were heard closer together than an enrolment and its use.
-    scale = np.sqrt(np.maximum(np.square(scale) - 0.75 * np.square(drift), np.square(scale) / 4))
-    return replace(prior, scale=scale, spread=learned("spread"))
+    return replace(prior, scale=learned("scale"), drift=learned("drift"), spread=learned("spread"))
 
 
 def _group_profiles(seen: Summaries, usual: Profiles) -> Profiles:

@@ -103,9 +103,7 @@ class PhysicalRecipe(Recipe):
         return fused
 
     def cluster(self, unknown: Frames, enrolment: Enrolment, settings: Settings) -> np.ndarray:
-        return find_strangers(
-            self._measure(unknown), occasions_of(unknown), self.profiles, self.threshold, MIN_GROUP
-        )
+        return find_strangers(self._measure(unknown), unknown, self.profiles, self.threshold, MIN_GROUP)
 
     def findings(self) -> Findings:
         return Findings(
