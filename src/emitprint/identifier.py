@@ -90,7 +90,7 @@ class Identifier(ClassifierMixin, BaseEstimator):
     def predict(self, iq: Any) -> np.ndarray:
         """Each frame's device, or the unknown label."""
         scores = self._scores(iq)[1]
-        return self._answers[np.where(scores.accepted, scores.nearest, _REJECTED)]
+        return self._answers.take(np.where(scores.accepted, scores.nearest, _REJECTED))
 
     def nearest(self, iq: Any) -> np.ndarray:
         """Each frame's best match, accepted or not; the unknown label only where nothing can be measured."""

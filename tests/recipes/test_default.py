@@ -6,9 +6,11 @@ from functools import cache
 import numpy as np
 import pytest
 import radios
+from threadpoolctl import threadpool_limits
 
 import emitprint
 from emitprint import Frames, UsageError, storage
+from emitprint.encoders.waveform.paths import apparent_paths
 from emitprint.metrics import match_groups, new_device_accuracy, open_set_metrics
 from emitprint.openset import grouped
 from emitprint.recipes.default import DefaultRecipe
@@ -88,6 +90,42 @@ def test_the_budget_is_kept_on_other_days(budget):
         recipe = fit(site.frames(8, 8, days=5), replace(SETTINGS, frr=budget))
         rejected.append(~recipe.score(site.frames(8, 3, days=range(5, 15))).accepted)
     assert budget / 3 <= np.mean(rejected) <= 1.5 * budget
+
+
+def test_the_budget_is_kept_after_one_day_of_enrolment():
+    sites = [Site(signal, seed) for signal in ("wifi", "lora", "adsb", "ble") for seed in range(20, 23)]
+    rejected = [
+        ~fit(site.frames(8, 24)).score(site.frames(8, 2, days=range(1, 13))).accepted for site in sites
+    ]
+    assert 0.01 <= np.mean(rejected) <= 0.045
+
+
+def test_frames_weaker_than_the_enrolled_keep_the_budget_and_most_strangers_stay_out():
+    found = []
+    for seed in range(20, 23):
+        recipe = fit(Site("ble", seed, snr_db=32).frames(8, 24))
+        later = Site("ble", seed, snr_db=18).frames(12, 12, take=1)
+        found.append(measures(recipe.score(later), numbers(later), 8))
+    assert np.mean([run.frr for run in found]) <= 0.045
+    assert np.mean([run.urr for run in found]) >= 0.6
+
+
+@pytest.mark.parametrize(("receivers", "fewest", "most"), [(1, 1, 1), (6, 3, 8)])
+def test_paths_are_counted_where_nothing_names_them(receivers, fewest, most):
+    frames = Site("adsb", seed=20).frames(10, 36 // receivers, receivers=receivers)
+    meter = fit(frames).waveform.meter
+    assert fewest <= apparent_paths(meter, bare(frames), numbers(frames)) <= most
+
+
+@pytest.mark.parametrize("devices", [4, 70])
+def test_a_frame_scores_the_same_alone_and_in_batches_on_several_threads(devices):
+    recipe, later = fit(BLE.frames(devices, 5)), BLE.frames(80, 6, take=1)
+    with threadpool_limits(2):
+        together = recipe.score(later)
+    for row in range(0, len(later), 37):
+        alone = recipe.score(later[row : row + 1])
+        assert alone.nearest[0] == together.nearest[row]
+        assert alone.score[0] == pytest.approx(together.score[row], abs=0.02)
 
 
 def test_fusing_separates_what_single_frames_cannot():

@@ -63,10 +63,11 @@ class WaveformRecipe(Recipe):
         return (self._evidence(frames).points.position * scale).astype(np.float32)
 
     def score(self, frames: Frames) -> Scores:
-        parts = in_threads(
-            lambda rows: self._judged(self._evidence_in(frames, rows)), self.meter.batches(len(frames))
-        )
-        return self._scores(*parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True)))
+        batches = self.meter.batches(len(frames.iq))
+        if len(batches) == 1:
+            return self._scores(*self._judged(self._evidence_in(frames, batches[0])))
+        parts = in_threads(lambda rows: self._judged(self._evidence_in(frames, rows)), batches)
+        return self._scores(*map(np.concatenate, zip(*parts, strict=True)))
 
     def fuse(self, frames: Frames, groups: np.ndarray) -> Scores:
         """Judge each group's mean. That averages noise away, but not the shift that its frames share."""
@@ -75,11 +76,10 @@ class WaveformRecipe(Recipe):
         evidence = self._evidence(frames)
         rows = np.flatnonzero(np.isfinite(evidence.foreign))
         if len(rows):
-            present, members, sizes = np.unique(groups[rows], return_inverse=True, return_counts=True)
+            present, members = np.unique(groups[rows], return_inverse=True)
             most = int(self.thresholds.sizes[-1])
             nearest[present], fused = self.judge.judge_groups(evidence.at(rows), members, most)
-            misfit = sizes / np.bincount(members, 1 / evidence.misfit[rows])
-            score[present] = self.thresholds.levelled(fused, misfit, sizes)
+            score[present] = self.thresholds.levelled(fused, evidence.points.variance[rows], members)
         return self._scores(nearest, score)
 
     def cluster(self, unknown: Frames, enrolment: Enrolment, settings: Settings) -> np.ndarray:
@@ -155,7 +155,7 @@ class WaveformRecipe(Recipe):
 
     def _judged(self, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
         nearest, score = self.judge.judge(evidence)
-        return nearest, self.thresholds.levelled(score, evidence.misfit)
+        return nearest, self.thresholds.levelled(score, evidence.points.variance)
 
     def _scores(self, nearest: np.ndarray, score: np.ndarray) -> Scores:
         measured = np.isfinite(score)

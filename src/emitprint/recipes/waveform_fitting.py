@@ -86,7 +86,7 @@ def fit(enrolment: Enrolment, settings: Settings, stretch: Stretch) -> Fitted:
 
     names = [view.name for view in meter.views]
     choices = mixes(names, fixed=named is not None, unlike=unlike, testable=testable, frames=len(rows))
-    if sessions.paths < FEWEST_TO_HOLD_OUT and not unlike and not settings.model:
+    if priors.devices_as_paths and not settings.model:
         choices = choices[:1]  # a trial on the same paths rewards whichever view sees most of the path
     mix = best_mix(choices, known, sessions.folds, priors, _traced(names, any(m.traces for m in choices)))
     used = np.flatnonzero(mix.views)
@@ -124,9 +124,9 @@ class _Plan(NamedTuple):
         return list(filter(None, in_threads(trial, folds)))
 
     def scatter_on_new_paths(self, known: Labelled) -> float:
-        """Where each device has too few paths to hold one out, the other devices' paths must do. Else 0."""
+        """As held-out devices show it; 0 where they cannot or need not."""
         labels = grouped.numbered(known.labels)
-        if self.priors.paths >= FEWEST_TO_HOLD_OUT or labels.max(initial=0) + 1 < _FEWEST_TO_LEAVE_OUT:
+        if not self.priors.devices_as_paths or labels.max(initial=0) + 1 < _FEWEST_TO_LEAVE_OUT:
             return 0.0
 
         def scatter(held: np.ndarray) -> float:
@@ -157,7 +157,7 @@ def _rehearsed(
         known.measured.at(np.flatnonzero(kept)[evenly(known.labels[kept], _TEMPLATE_FRAMES)])
     )
     rng = np.random.default_rng(settings.seed)
-    return judge, thresholds(trials, judge, usual, frr, 1 - optimism / widening, rng), kept
+    return judge, thresholds(trials, judge, usual.points, frr, 1 - optimism / widening, rng), kept
 
 
 def _learning_rows(enrolment: Enrolment, stretch: Stretch) -> np.ndarray:
@@ -218,6 +218,7 @@ def _priors(meter: Meter, known: Labelled, sample_rate: float, sessions: Session
         sessions.paths,
         tails=_UNLIKE_TAILS if unlike else _TAILS,
         misfit_limit=float(max(0.7, 3 * np.quantile(known.measured.misfit, 0.75))),
+        devices_as_paths=sessions.paths < FEWEST_TO_HOLD_OUT and not unlike,
     )
 
 

@@ -90,13 +90,13 @@ class Aligner:
             gain = np.vecdot(seen, iq) / (np.vecdot(seen, self.template) + _TINY)
             iq = np.where(missing, gain[:, None] * self.template, iq)
         for_gain, for_slope, common_size = self._matched
-        gain = iq.dot(for_gain)
-        scale = gain.conj()
-        scale /= (gain * scale).real + np.vecdot(iq, iq).real * _LEAST_GAIN + _SMALLEST
-        iq *= scale[:, None]
-        common = iq[:, self.start : self.stop]
-        misfit = np.abs(np.vecdot(common, common).real / common_size - _ONE)
-        return Aligned(iq, offset + iq.dot(for_slope).imag, misfit + _LEAST_MISFIT)
+        gain, energy = iq.dot(for_gain), np.vecdot(iq, iq).real
+        level = np.square(np.abs(gain)) + energy * _LEAST_GAIN + _SMALLEST
+        if self.stop - self.start < iq.shape[1]:
+            energy = np.vecdot(iq[:, self.start : self.stop], iq[:, self.start : self.stop]).real
+        iq *= (gain.conj() / level)[:, None]
+        misfit = np.abs(energy / level / common_size - _ONE) + _LEAST_MISFIT
+        return Aligned(iq, offset + iq.dot(for_slope).imag, misfit)
 
     @cached_property
     def _unwinding(self) -> np.ndarray:

@@ -13,8 +13,9 @@ from emitprint.signals.dsp import ifft, resample
 
 _DELAY_SPREAD = 200e-9
 _DELAY_SAMPLES = 0.3  # where the rate is not known
-_ECHO_DELAYS = np.array([0.5, 1, 2, 3])  # in delay spreads
-_ECHO_LEVEL = 2.0  # beside the direct path, as when that has faded
+_ECHO_DELAYS = np.array([0.5, 1, 2, 4, 8])  # in delay spreads
+_ECHO_LEVEL = 1.0  # beside the direct path, as when that has faded
+_TURN = 0.1  # radians
 _INDOOR_TAPS = 0.55 * np.exp(-np.arange(6) / 2.5)  # beside a direct path of 1, at 20 MS/s
 _CHANNELS = 300
 _CHANNEL_SHAPES = 64
@@ -42,8 +43,10 @@ def expectations(aligner: Aligner, sample_rate: float) -> Expectations:
     )
     echoes = later[:, : len(template)]
     echoes -= np.outer(echoes @ template.conj() / np.vdot(template, template), template)  # gain is removed
-    echoes *= _ECHO_LEVEL * np.exp(-_ECHO_DELAYS / 2)[:, None]
-    return Expectations(flaws(template), nuisances(template), np.vstack([echoes, 1j * echoes]))
+    echoes *= _ECHO_LEVEL / np.sqrt(_ECHO_DELAYS)[:, None]
+    # Echoes also mislead the estimate of the offset, which leaves the row slowly turning.
+    turning = 1j * template * np.linspace(-_TURN, _TURN, len(template))
+    return Expectations(flaws(template), nuisances(template), np.vstack([echoes, 1j * echoes, turning]))
 
 
 def _passed_through(receive: Callable[[np.ndarray], np.ndarray], sent: np.ndarray) -> dict[str, np.ndarray]:

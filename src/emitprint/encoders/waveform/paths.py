@@ -31,4 +31,6 @@ def apparent_paths(meter: Meter, frames: Frames, labels: np.ndarray) -> int:
     within = (residuals @ axes.T).var(axis=0)
     noise = (residuals.var(axis=0).sum() - within.sum()) / (rows.shape[1] - len(axes))
     between = (means @ axes.T).var(axis=0, ddof=1)
-    return int(np.clip(1 / np.median((between + 1e-12) / np.maximum(within - noise, 1e-12)), 1, _MOST_PATHS))
+    # Timing alone varies within a device as one echo does, so most of the echoes must agree.
+    share = np.quantile((between + 1e-12) / np.maximum(within - noise, 1e-12), 0.6, method="higher")
+    return int(np.clip(1 / share, 1, _MOST_PATHS))

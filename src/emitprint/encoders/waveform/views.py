@@ -30,7 +30,8 @@ class Spectrum(msgspec.Struct, frozen=True, tag=True):
     bins: np.ndarray
 
     def vectors(self, aligned: Aligned) -> np.ndarray:
-        return fft(aligned.iq).take(self.bins, axis=1).view(np.float32)
+        spectra = np.fft.fft(aligned.iq, norm="ortho", out=np.empty_like(aligned.iq))
+        return spectra.take(self.bins, 1).view(np.float32)
 
 
 class Folded(msgspec.Struct, frozen=True, tag=True):

@@ -11,7 +11,7 @@ _RIDGE = 0.05  # no direction is trusted to be quieter than this share of the us
 _PRIOR_FRAMES = 6  # what the expected nuisances are worth
 _NOISELESS = 1e-6
 _UNWHITENED = 0.03  # the share of a frame's whitened variance that the cheap whitening may get wrong
-_MOST_CHEAP_AXES = 32
+_MOST_CHEAP_AXES = 24
 
 
 class Expected(NamedTuple):

@@ -17,6 +17,7 @@ from emitprint.openset.neighbours import largest_products
 
 CANDIDATES = 3
 _FEW_TO_SORT = 64  # devices
+_ALWAYS_FIRST = 1e25
 _CARRIER_TAILS = 20.0  # Student's degrees of freedom
 # A crystal may have wandered much further than usual, so the carrier alone never outvotes the rest.
 _WANDER = 0.15  # as a share of the spread among devices
@@ -62,30 +63,15 @@ class Gallery:
 
     def match(self, points: Points) -> tuple[np.ndarray, np.ndarray]:
         """The likeliest few devices for each point, and their log odds: both (rows, candidates)."""
-        candidates = self.shortlist(points)
-        return candidates, self.odds(points, candidates)
+        rivals = self._rivals(points)
+        return rivals[:, 1:], self._odds(points, rivals)
 
     def shortlist(self, points: Points) -> np.ndarray:
-        weights, leeway, lifted = self._screen
-        precision = weights / (points.variance + leeway)
-        queries = np.concatenate((points.position * precision, precision), 1)
-        if len(lifted) <= _FEW_TO_SORT:
-            return queries.dot(lifted.T).argsort()[:, : -CANDIDATES - 1 : -1]
-        return largest_products(queries, lifted, CANDIDATES)[1]
+        return self._rivals(points)[:, 1:]
 
     def odds(self, points: Points, candidates: np.ndarray) -> np.ndarray:
         """Log likelihood ratios against some other device."""
-        columns, means, spreads, pooling, exponents, halves = self._terms
-        # The last row of each table stands for that other device.
-        rows = np.empty((len(candidates), candidates.shape[1] + 1), np.intp)
-        rows[:, :-1], rows[:, -1] = candidates, -1
-        each, rows = rows.shape[1], rows.ravel()
-        variance = spreads.take(rows, 0) + points.variance.take(columns, 1).repeat(each, 0)
-        gaps = means.take(rows, 0) - points.position.take(columns, 1).repeat(each, 0)
-        fits = np.log1p((np.square(gaps) / variance).dot(pooling)).dot(exponents)
-        fits += np.log(variance).dot(halves)
-        fit = np.logaddexp(fits[:, 0] + _WANDER_ODDS, fits[:, 1]).reshape(-1, each)
-        return fit[:, :-1] - fit[:, -1:]
+        return self._odds(points, np.insert(candidates, 0, len(self.centres), axis=1))
 
     def sigmas(self, points: Points, labels: np.ndarray) -> np.ndarray:
         """How far each coordinate lies from the device that `labels` names."""
@@ -94,11 +80,31 @@ class Gallery:
     def allowance(self, points: Points, labels: np.ndarray) -> np.ndarray:
         return points.variance + self.shift + self.doubt[labels]
 
+    def _rivals(self, points: Points) -> np.ndarray:
+        """Rows of the tables: first their last, which stands for some other device, then the candidates."""
+        weights, leeway, lifted = self._screen
+        precision = weights / (points.variance + leeway)
+        queries = np.concatenate((points.position * precision, precision), 1)
+        if len(lifted) <= _FEW_TO_SORT:
+            return queries.dot(lifted.T).argsort()[:, : -CANDIDATES - 2 : -1]
+        return largest_products(queries, lifted, CANDIDATES + 1)[1]
+
+    def _odds(self, points: Points, rivals: np.ndarray) -> np.ndarray:
+        columns, means, spreads, pooling, exponents, halves = self._terms
+        each, rows = rivals.shape[1], rivals.ravel()
+        variance = spreads.take(rows, 0) + points.variance.take(columns, 1).repeat(each, 0)
+        gaps = means.take(rows, 0) - points.position.take(columns, 1).repeat(each, 0)
+        fits = np.log1p((np.square(gaps) / variance).dot(pooling)).dot(exponents)
+        fits += np.log(variance).dot(halves)
+        fit = np.logaddexp(fits[:, 0] + _WANDER_ODDS, fits[:, 1]).reshape(-1, each)
+        return fit[:, 1:] - fit[:, :1]
+
     @cached_property
     def _screen(self) -> tuple[np.ndarray, ...]:
         leeway = self.shift + np.median(self.doubt, axis=0)
         leeway[0] *= 3  # for the carrier's long tails
         lifted = np.hstack([self.centres, np.square(self.centres) / -2])
+        lifted = np.vstack([lifted, np.repeat([0, _ALWAYS_FIRST], len(leeway))])
         return tuple(
             np.asfortranarray(part, np.float32) for part in (self.weights[None], leeway[None], lifted)
         )

@@ -13,7 +13,6 @@ from emitprint.openset import grouped
 from emitprint.openset.waveform.gallery import Gallery, Points
 from emitprint.openset.waveform.priors import Priors, carrier_variance, expected_shifts
 from emitprint.openset.waveform.scatter import Scatter, device_centres, session_shift
-from emitprint.openset.waveform.sessions import FEWEST_TO_HOLD_OUT
 from emitprint.openset.waveform.traces import Traces
 
 _RECEIVER_SPREAD = 0.3  # how receivers differ, as a share of the spread among devices
@@ -36,11 +35,10 @@ class Labelled(NamedTuple):
 class Evidence(NamedTuple):
     points: Points
     foreign: np.ndarray  # added to the score of a frame that is hardly this signal at all
-    misfit: np.ndarray
     profile: np.ndarray  # what the traces judge; it has no columns where there are none
 
     def at(self, rows: np.ndarray) -> Evidence:
-        return Evidence(self.points.at(rows), self.foreign[rows], self.misfit[rows], self.profile[rows])
+        return Evidence(self.points.at(rows), self.foreign[rows], self.profile[rows])
 
     @classmethod
     def join(cls, parts: list[Evidence]) -> Evidence:
@@ -55,7 +53,7 @@ class Judge:
     gallery: Gallery
     drift: np.ndarray  # the part of the gallery's shift that is expected, but that the enrolment cannot show
     daily: np.ndarray  # the part of that which is the device's own, and not its path's
-    misfit_limit: float
+    misfit_limit: np.ndarray
     traces: Traces | None = None
     traced_view: int = 0
     traces_weight: float = 0.0
@@ -65,7 +63,7 @@ class Judge:
         """Labels run from 0 without gaps. Every view has weight 1, and the traces 0."""
         measured, labels, count = known.measured, known.labels, int(known.labels.max()) + 1
         sessions = grouped.numbered(known.sessions)
-        parts = _independent_parts(labels, sessions, priors.paths)
+        parts = _independent_parts(labels, sessions, priors.devices_as_paths)
         learnt = [
             Subspace.fit(vectors, labels, parts, expected)
             for vectors, expected in zip(measured.vectors, priors.views, strict=True)
@@ -89,7 +87,7 @@ class Judge:
         gallery = Gallery(
             *centres.shrunk(between), between, shift + drift, np.ones(len(between)), priors.tails
         )
-        judge = cls(subspaces, scatter, gallery, drift, daily, priors.misfit_limit)
+        judge = cls(subspaces, scatter, gallery, drift, daily, np.array(priors.misfit_limit, np.float32))
         if traced_view is None:
             return judge
         return replace(
@@ -154,18 +152,15 @@ class Judge:
         points = self.scatter.points(_read(self.subspaces, measured))
         foreign = _FOREIGN * np.log(np.maximum(measured.misfit / self.misfit_limit, _ONE))
         profile = measured.vectors[self.traced_view]
-        return Evidence(points, foreign, measured.misfit, profile if self.traces_weight else profile[:, :0])
+        return Evidence(points, foreign, profile if self.traces_weight else profile[:, :0])
 
     def odds(self, evidence: Evidence, candidates: np.ndarray) -> np.ndarray:
-        odds = self.gallery.odds(evidence.points, candidates)
-        if self.traces and self.traces_weight:
-            odds += self.traces_weight * self.traces.odds(evidence.profile, candidates)
-        return odds
+        return self._with_traces(self.gallery.odds(evidence.points, candidates), evidence, candidates)
 
     def judge(self, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
         """The nearest device, and the log odds against the frame being from any enrolled one."""
-        candidates = self.gallery.shortlist(evidence.points)
-        return _verdict(candidates, self.odds(evidence, candidates), evidence.foreign)
+        candidates, odds = self.gallery.match(evidence.points)
+        return _verdict(candidates, self._with_traces(odds, evidence, candidates), evidence.foreign)
 
     def judge_groups(
         self, evidence: Evidence, groups: np.ndarray, most: int
@@ -179,6 +174,11 @@ class Judge:
             odds += grouped.sums(traced, groups, len(sizes)) / sizes[:, None]
         foreign = grouped.quantiles(evidence.foreign[:, None], groups, len(sizes))[:, 0]
         return _verdict(candidates, odds, foreign)
+
+    def _with_traces(self, odds: np.ndarray, evidence: Evidence, candidates: np.ndarray) -> np.ndarray:
+        if self.traces and self.traces_weight:
+            odds += self.traces_weight * self.traces.odds(evidence.profile, candidates)
+        return odds
 
 
 def _verdict(candidates: np.ndarray, odds: np.ndarray, foreign: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -203,12 +203,12 @@ def _distrusting_outliers(points: Points, labels: np.ndarray) -> Points:
     )
 
 
-def _independent_parts(labels: np.ndarray, sessions: np.ndarray, paths: int) -> np.ndarray:
+def _independent_parts(labels: np.ndarray, sessions: np.ndarray, devices_as_paths: bool) -> np.ndarray:
     """Numbers for rows that may be alike.
 
     A device's rows are if they share a path, or if they are few and have had their own mean taken away.
     """
     devices = labels.max() + 1
-    if devices >= 3 and (paths < FEWEST_TO_HOLD_OUT or len(labels) < _MANY_FRAMES * devices):
+    if devices >= 3 and (devices_as_paths or len(labels) < _MANY_FRAMES * devices):
         return labels
     return sessions if sessions.max() >= 2 * devices + 4 else np.arange(len(labels))

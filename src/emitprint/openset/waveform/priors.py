@@ -9,7 +9,8 @@ import numpy as np
 from emitprint.encoders.waveform.subspace import Learnt
 from emitprint.encoders.waveform.whitening import Expected
 
-_DRIFT = 0.15  # how far a device moves from day to day, as a share of the spread among devices
+# How far a device moves from day to day, and from path to path beyond what modelled echoes do.
+_DRIFT = 0.15  # as a share of the spread among devices
 _CARRIER_DRIFT = 0.08
 _LEAST_CARRIER_DRIFT = 0.015  # as a share of the spread that crystals usually have
 _LOOSE = 1.5  # times the usual spread
@@ -24,6 +25,8 @@ class Priors(NamedTuple):
     paths: int
     tails: float
     misfit_limit: float
+    # Devices of one make, with too few paths each to hold one out. Other devices then stand for other paths.
+    devices_as_paths: bool
 
 
 def carrier_variance(centres: np.ndarray, usual_spread: float) -> float:
@@ -47,6 +50,7 @@ def expected_shifts(carrier: float, learnt: list[Learnt], priors: Priors) -> tup
             for shapes in (expected.flaws, expected.paths)
         )
         # Makes differ far more than units of one make, and it is the latter that drift is a share of.
-        daily.append(np.minimum(view.between, 4 * units + 10) * _DRIFT**2)
-        paths.append(echoes + view.suspect)
+        spread = np.minimum(view.between, 4 * units + 10)
+        daily.append(spread * _DRIFT**2)
+        paths.append(echoes + view.suspect + spread * (_DRIFT / priors.paths) ** 2)
     return np.concatenate(daily, dtype=np.float32) / priors.days**2, np.concatenate(paths, dtype=np.float32)

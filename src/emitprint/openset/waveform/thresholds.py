@@ -15,8 +15,9 @@ from emitprint.openset.waveform.rehearsal import Trial
 
 ENOUGH_HELD_OUT = 100  # frames; with fewer, thresholds also lean on frames drawn from the fitted model
 _GROUP_SIZES = (1, 2, 3, 5, 10, 20, 40)
-_WEAKNESSES = (16, 4)  # times the misfit of the enrolment's weaker frames
-_WEAK = 2.0  # times the usual misfit
+_WEAKNESSES = (16, 4)  # times the variance at which a frame begins to be weak
+_WEAK = 1.5  # times the usual variance
+_ONE = np.array(1, np.float32)
 _DRAWS = 3000
 _DRIFT_TAILS = 5
 _FLATTERY = 2.0  # a centre errs by this many times its variance, since its noise helped to choose directions
@@ -29,18 +30,19 @@ class Thresholds:
     sizes: np.ndarray  # in frames, rising
     limits: np.ndarray
     single: np.ndarray  # the limit for one usual frame, to which `levelled` brings the others
-    weak: np.ndarray  # the misfit beyond which a frame is weak
+    weakness: np.ndarray  # its product with a point's variance is above 1 for a weak frame
 
-    def levelled(self, score: np.ndarray, misfit: np.ndarray, sizes: np.ndarray | None = None) -> np.ndarray:
-        """`score` is of single frames, or of groups of these `sizes`."""
-        if sizes is None and not np.count_nonzero(misfit > self.weak):
+    def levelled(
+        self, score: np.ndarray, variance: np.ndarray, groups: np.ndarray | None = None
+    ) -> np.ndarray:
+        """`variance` is that of single frames. `score` is theirs, or that of their numbered `groups`."""
+        weakness = variance.dot(self.weakness)
+        if groups is None and not np.count_nonzero(weakness > _ONE):
             return score
-        worth = (1 if sizes is None else sizes) / np.clip(
-            misfit / self.weak, 1, _WEAKNESSES[0] * self.sizes[-1]
-        )
-        return score + (self.single - np.interp(np.log(worth), np.log(self.sizes), self.limits)).astype(
-            score.dtype
-        )
+        groups = np.arange(len(score)) if groups is None else groups
+        worth = np.minimum(np.bincount(groups, 1 / weakness), np.bincount(groups))
+        limits = np.interp(np.log(np.maximum(worth, self.sizes[0])), np.log(self.sizes), self.limits)
+        return score + (self.single - limits).astype(score.dtype)
 
 
 class _Case(NamedTuple):
@@ -50,7 +52,7 @@ class _Case(NamedTuple):
 
 
 def thresholds(
-    trials: list[Trial], judge: Judge, usual: Evidence, frr: float, unmet: float, rng: np.random.Generator
+    trials: list[Trial], judge: Judge, usual: Points, frr: float, unmet: float, rng: np.random.Generator
 ) -> Thresholds:
     """For each size, the score that a share `frr` of genuine frames or groups will exceed after drifting.
 
@@ -69,16 +71,20 @@ def thresholds(
             # So many distinct frames cannot show a rarer tail than this.
             found.append(budget_threshold(np.concatenate(scores), max(frr - 0.5 / grouped_rows, frr / 4)))
         if held < ENOUGH_HELD_OUT:
-            found.append(budget_threshold(_imagined(judge, usual.points, size, noisier, rng), frr))
+            found.append(budget_threshold(_imagined(judge, usual, size, noisier, rng), frr))
         return max(found, default=np.nan)
 
     limits = [limit(size) for size in _GROUP_SIZES]
     # Weakness alone never makes it right to accept a frame that is likelier a stranger's.
-    eased = [max(min(limit(1, _WEAK * weakness), 0), limits[0]) for weakness in _WEAKNESSES]
+    eased = [max(min(limit(1, _WEAK * times), 0), limits[0]) for times in _WEAKNESSES]
     sizes, found = np.array([*(1 / np.array(_WEAKNESSES)), *_GROUP_SIZES]), np.array(eased + limits)
-    weak = max(_WEAK * np.median(usual.misfit), np.quantile(usual.misfit, 0.95))
+    weakness = np.append(0, 1 / np.median(usual.variance[:, 1:], axis=0))
+    middle, high = np.quantile(usual.variance @ weakness, [0.5, 0.9])
+    weakness /= max(_WEAK * middle, high)
     known = np.isfinite(found)
-    return Thresholds(sizes[known], found[known], np.array(limits[0], np.float32), np.array(weak, np.float32))
+    return Thresholds(
+        sizes[known], found[known], np.array(limits[0], np.float32), weakness.astype(np.float32)
+    )
 
 
 def _regrouped(
