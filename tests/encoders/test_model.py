@@ -42,7 +42,3 @@ def test_pieces_come_back_in_order_on_any_number_of_threads(monkeypatch, threads
     with threadpool_limits(threads):
         np.testing.assert_allclose(model.embed(frames), expected, atol=1e-4)
         np.testing.assert_allclose(model.run(frames.iq, "embedding")[0], expected, atol=1e-4)
-
-
-def test_the_cost_is_counted_from_the_graph_whatever_the_card_says():
-    assert Model(content(flops=1)).flops == 2 * 2 * 32

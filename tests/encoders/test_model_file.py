@@ -10,6 +10,7 @@ import struct
 import sys
 import tracemalloc
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import make_dataclass
 
 import numpy as np
@@ -17,16 +18,18 @@ import psutil
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from made_models import SUMS, content, network, onnx
+from made_models import CARD, content, network, onnx
 from radios import many
 
 from emitprint import Registry, storage
 from emitprint.encoders import model as model_file
 from emitprint.encoders.model import Model
-from emitprint.encoders.network.cost import cost_of
+from emitprint.encoders.network import sandbox
+from emitprint.encoders.network.cost import foreseen
 from emitprint.encoders.network.messages import read_model
-from emitprint.encoders.network.runner import start_session
+from emitprint.encoders.network.runner import Network
 from emitprint.encoders.network.shapes import RULES
+from emitprint.encoders.network.worker import start_session
 from emitprint.errors import EmitprintError, InputError, UsageError
 from emitprint.io.frames import Frames
 
@@ -65,14 +68,21 @@ def memory_cap():
     process.rlimit(psutil.RLIMIT_AS, usual)
 
 
+@pytest.fixture(autouse=True)
+def tight_limits(monkeypatch):
+    monkeypatch.setattr(sandbox, "SECONDS", 0.3)
+    monkeypatch.setattr(sandbox, "MEMORY", 200 << 20)
+
+
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "bad.model"
 
 
 def besides(nodes, **constants):
-    """A sound network with further `nodes`, whose last result is `x`."""
-    return content(network(f"{SUMS}\n{nodes}\n extra = ReduceMax<keepdims = 0>(x)", **constants))
+    """A sound network that adds the largest of `x`, which `nodes` make."""
+    ending = "top = ReduceMax<keepdims = 0>(x) real = Cast<to = 1>(top) embedding = Add(sums, real)"
+    return content(network(f"sums = MatMul(samples, ones)\n{nodes}\n{ending}", **constants))
 
 
 def altered(change):
@@ -95,6 +105,14 @@ def outside_constant(model):
     model.graph.node.insert(0, onnx.helper.make_node("Constant", [], ["ones"], value=tensor))
 
 
+def outside_in_a_branch(model):
+    outside_constant(model)
+    branch = onnx.helper.make_graph(
+        [model.graph.node.pop(0)], "branch", [], [onnx.ValueInfoProto(name="ones")]
+    )
+    model.graph.node.add(op_type="If", attribute=[onnx.helper.make_attribute("then_branch", branch)])
+
+
 def own_function(model):
     model.graph.node[0].domain = "mine"
     model.opset_import.add(domain="mine", version=1)
@@ -115,6 +133,8 @@ ENDLESS = """x = Loop<body = body (int64 i, bool c, float[32] a) => (bool d, flo
     d = Identity(c)
     b = Identity(a)
 }>(forever, yes, ones)"""
+TOO_MUCH = "does not run: .*(takes more than|alloc|overflow)"
+LONG = {"one": np.float32(1), "size": [1, 1, 10**6]}
 BAD = {
     "empty": (lambda: b"", "not a model"),
     "a pickle": (lambda: pickle.dumps({"weights": 1}), "not a model"),
@@ -129,11 +149,11 @@ BAD = {
     "a zip bomb": (lambda: content(members={"a": bytes(8 << 20)}, packing=zipfile.ZIP_DEFLATED), "unpack"),
     "unbounded unpacking": (lambda: content(packing=zipfile.ZIP_BZIP2), "stored or deflated"),
     "no graph": (lambda: content(members={"encoder.onnx": b"nonsense"}), "not an ONNX graph"),
-    "another width": (lambda: content(intake={"width": 64}), r"shape \(2, 64\), as its card says"),
+    "another width": (lambda: content(intake={"width": 64}), "invalid dimensions.*Got: 64"),
     "a huge width": (lambda: content(intake={"width": 10**9}), "width"),
     "a huge rate": (lambda: content(intake={"sample_rate": 1e300}), "sample_rate"),
-    "another transform": (lambda: content(intake={"transform": "spectrogram"}), "as its card says"),
-    "features": (lambda: content(intake={"features": 3}), "samples and features"),
+    "another transform": (lambda: content(intake={"transform": "spectrogram"}), "Invalid rank"),
+    "features": (lambda: content(intake={"features": 3}), "features"),
     "a long preamble": (
         lambda: content(intake={"preamble": PREAMBLE | {"i": [1] * 99, "q": [1] * 99}}),
         "longer",
@@ -141,73 +161,49 @@ BAD = {
     "a silent preamble": (lambda: content(intake={"preamble": PREAMBLE | {"i": [0] * 8}}), "silent"),
     "huge classes": (lambda: content(classes=10**12), "classes"),
     "other classes seen": (lambda: content(arrays={"seen": np.array([[0, 2, 1]])}), "says 2 classes"),
-    "other logits": (
-        lambda: content(
-            network(f"{SUMS} logits = Relu(embedding)", gives="float embedding, float logits"), classes=3
-        ),
-        "says 3 classes",
-    ),
-    "no embedding": (lambda: content(network("z = MatMul(samples, ones)", gives="float z")), "one vector"),
+    "no embedding": (lambda: content(network("z = MatMul(samples, ones)", gives="float z")), "no embedding"),
     "one row for all": (lambda: content(network("embedding = ReduceMax<axes = [0]>(samples)")), "one row"),
     "not finite": (lambda: content(network(ones=np.full(32, np.nan, np.float32))), "finite"),
-    "a fixed batch": (lambda: content(network(takes="float[1000000000, 2, 32] samples")), "any number"),
-    "huge weights": (lambda: altered(declared_shape), "holds less"),
+    "a fixed batch": (
+        lambda: content(network(takes="float[1000000000, 2, 32] samples")),
+        "invalid dimensions",
+    ),
+    "huge weights": (lambda: altered(declared_shape), "does not run"),
     "outside weights": (
         lambda: altered(lambda model: outside_data(model.graph.initializer[0])),
         "another file",
     ),
     "an outside constant": (lambda: altered(outside_constant), "another file"),
-    "a function": (lambda: altered(own_function), "mine MatMul node: that operator is not allowed"),
-    "an endless loop": (lambda: besides(ENDLESS, forever=2**62, yes=True), "Loop node"),
-    "a huge constant": (
-        lambda: besides("x = ConstantOfShape(size)", size=[10**11]),
-        "limits",
-    ),
-    "a huge broadcast": (lambda: besides("x = Expand(ones, size)", size=[10**10, 1]), "limits"),
-    "huge padding": (lambda: besides("x = Pad(ones, size)", size=[0, 10**11]), "limits"),
+    "an outside constant in a branch": (lambda: altered(outside_in_a_branch), "another file"),
+    "a function": (lambda: altered(own_function), "'MatMul' of 'mine', which is not allowed"),
+    "an endless loop": (lambda: besides(ENDLESS, forever=2**62, yes=True), "CPU seconds"),
+    "a huge constant": (lambda: besides("x = ConstantOfShape(size)", size=[10**11]), TOO_MUCH),
+    "a huge broadcast": (lambda: besides("x = Expand(ones, size)", size=[10**10, 1]), TOO_MUCH),
     "doubling sizes": (
         lambda: besides(doubling("Concat<axis = 0>", 40), x0=np.ones(1, np.float32)),
-        "limits",
+        TOO_MUCH,
     ),
-    "doubling axes": (lambda: besides(doubling("Gather", 40), x0=[[0]]), "8 axes"),
-    "a long product": (
-        lambda: besides("a = ConstantOfShape(size) x = MatMul(a, a)", size=[6000] * 2),
-        "limits",
-    ),
+    "doubling axes": (lambda: besides(doubling("Gather", 40), x0=[[0]]), TOO_MUCH),
     "a long convolution": (
-        lambda: besides(
-            "a = ConstantOfShape(size) x = Conv<pads = [999999, 999999]>(a, a)", size=[1, 1, 10**6]
-        ),
-        "limits",
+        lambda: besides("a = Expand(one, size) x = Conv<pads = [999999, 999999]>(a, a)", **LONG),
+        TOO_MUCH,
     ),
     "a long pooling": (
-        lambda: besides(
-            "a = ConstantOfShape(size) x = MaxPool<kernel_shape = [500000]>(a)", size=[1, 1, 10**6]
-        ),
-        "limits",
-    ),
-    "a size from the samples": (
-        lambda: besides("a = ReduceMax<axes = [0, 1]>(samples) b = Cast<to = 7>(a) x = ConstantOfShape(b)"),
-        "depends on the samples",
+        lambda: besides("a = Expand(one, size) x = AveragePool<kernel_shape = [500000]>(a)", **LONG),
+        "CPU seconds",
     ),
     "a whole number over zero": (
         lambda: besides("a = Cast<to = 7>(samples) b = Sub(a, a) x = Div(a, b)"),
-        "divisor depends on the samples",
+        "does not run",
     ),
     "a quotient that overflows": (
         lambda: besides("x = Div(low, minus)", low=[-(2**63)], minus=[-1]),
-        "positive",
-    ),
-    "a flag out of range": (lambda: besides("x = ReduceL1<keepdims = -1>(samples)"), "neither 0 nor 1"),
-    "endless parts": (lambda: besides("x = Split<num_outputs = 1000000000000>(ones)"), "miscounts"),
-    "no known padding": (
-        lambda: besides('x = MaxPool<kernel_shape = [2], auto_pad = "">(samples)'),
-        "window",
+        "does not run",
     ),
     "a wrong type": (lambda: besides("x = Add(ones, whole)", whole=[1]), "does not run"),
     "a huge embedding": (
-        lambda: content(network("a = MatMul(samples, ones) embedding = Tile(a, size)", size=[1, 10**6])),
-        "numbers for one window",
+        lambda: content(network("a = MatMul(samples, ones) embedding = Tile(a, size)", size=[1, 6 * 10**5])),
+        "numbers a window",
     ),
 }
 
@@ -218,8 +214,9 @@ def test_a_bad_file_is_refused_by_name(path, monkeypatch, fault):
     monkeypatch.chdir(path.parent)
     (path.parent / "weights.bin").write_bytes(np.ones(32, np.float32).tobytes())
     path.write_bytes(make())
-    with pytest.raises(InputError, match=rf"bad\.model: .*{message}"):
+    with pytest.raises(InputError, match=rf"(?s)bad\.model: .*{message}"):
         Model.read(path)
+    assert Model(content(LAYERED)).embed(FRAMES).shape == (7, 60)
 
 
 def test_a_missing_file_or_a_folder_is_refused(tmp_path):
@@ -248,12 +245,38 @@ def test_a_bomb_that_understates_its_size_is_not_unpacked(path):
     assert peak < size / 10
 
 
-def test_a_graph_that_swells_at_one_size_of_batch_is_stopped_there():
-    nodes = "a = Shape<end = 1>(samples) b = Equal(a, seven) c = Where(b, huge, seven) x = ConstantOfShape(c)"
-    model = Model(besides(nodes, seven=[7], huge=[10**11]))
-    assert model.embed(FRAMES[:6]).shape == (6, 2)
-    with pytest.raises(EmitprintError, match="limits"):
-        model.embed(FRAMES)
+def test_a_graph_that_swells_with_its_batch_gets_smaller_batches():
+    square = "a = Shape<end = 1>(samples) b = Mul(a, a) c = Mul(b, size) x = ConstantOfShape(c)"
+    model = Model(besides(square, size=[4 * 10**6]))
+    np.testing.assert_allclose(model.embed(FRAMES), Model(content()).embed(FRAMES), atol=1e-5)
+
+
+def test_a_graph_that_loops_only_on_real_bursts_is_stopped_there():
+    model = Model(
+        besides(
+            f"a = ReduceMin<keepdims = 0>(samples) yes = Less(a, zero) {ENDLESS}",
+            forever=2**62,
+            zero=np.float32(0),
+        )
+    )
+    with pytest.raises(EmitprintError, match=r"fails on these bursts.*CPU seconds"):
+        model.embed(FRAMES[:2])
+
+
+def test_the_limits_can_be_raised_for_a_trusted_model(monkeypatch):
+    monkeypatch.setenv(sandbox.VARIABLE, "20")
+    assert Model(BAD["a huge embedding"][0]()).embed(FRAMES[:1]).shape == (1, 12 * 10**5)
+    monkeypatch.setenv(sandbox.VARIABLE, "plenty")
+    with pytest.raises(ValueError, match="positive number"):
+        Model(besides("x = Neg(ones)"))
+
+
+def test_two_models_share_the_sandbox_between_threads():
+    models = [Model(besides("x = Neg(size)", size=[size])) for size in (1, 2)]
+    with ThreadPoolExecutor(4) as pool:
+        vectors = list(pool.map(lambda model: model.embed(FRAMES), models * 4))
+    sums = Model(content()).embed(FRAMES)
+    np.testing.assert_allclose(vectors, [sums - 1, sums - 2] * 4, atol=1e-5)
 
 
 def test_a_card_cannot_ask_for_endless_upsampling():
@@ -268,7 +291,7 @@ def test_a_registry_names_itself_when_its_model_is_refused(tmp_path):
     hostile = make_dataclass("Stored", ["content"])(BAD["an endless loop"][0]())
     with contextlib.closing(sqlite3.connect(path)) as database, database:
         database.execute("UPDATE blobs SET content = ?", [storage.dump(hostile)])
-    with Registry(path) as registry, pytest.raises(InputError, match=r"site\.db: .*Loop node"):
+    with Registry(path) as registry, pytest.raises(InputError, match=r"site\.db: .*CPU seconds"):
         registry.identify(many([0]))
 
 
@@ -325,11 +348,8 @@ def test_any_card(path, intake, preamble):
 
 @thoroughly
 @given(st.data(), st.sampled_from(sorted(RULES)))
-def test_any_operator_with_any_numbers_is_refused_or_has_the_shape_foreseen(path, data, operator):
-    schema, lists = (
-        onnx.defs.get_schema(operator, 17 if onnx.defs.has(operator, 17) else 20),
-        st.lists(NUMBERS, min_size=1, max_size=4),
-    )
+def test_any_operator_with_any_numbers_is_refused_or_has_the_shape_foreseen(data, operator):
+    schema, lists = onnx.defs.get_schema(operator, 17), st.lists(NUMBERS, min_size=1, max_size=4)
     kinds = {"INT": NUMBERS, "INTS": lists}
     offered = {
         name: kinds[one.type.name] for name, one in schema.attributes.items() if one.type.name in kinds
@@ -344,8 +364,13 @@ def test_any_operator_with_any_numbers_is_refused_or_has_the_shape_foreseen(path
     }
     model = network(**constants)
     model.graph.node.append(onnx.helper.make_node(operator, inputs, ["x"], **attributes))
-    if runs_or_is_refused(path, content(model)):
-        model.graph.output.add(name="x")
-        graph, samples = model.SerializeToString(), np.ones((1, 2, 32), np.float32)
+    model.graph.output.add(name="x")
+    graph, samples = model.SerializeToString(), np.ones((1, 2, 32), np.float32)
+    try:
+        local = Network(graph, CARD.intake).local
+    except ValueError:
+        return
+    if local:
         (made,) = start_session(graph).run(["x"], {"samples": samples})
-        assert cost_of(read_model(graph).graph, {"samples": samples.shape}).outputs["x"] == made.shape
+        *_, (_, _, result) = foreseen(read_model(graph).graph, {"samples": samples.shape})
+        assert result.shape == made.shape

@@ -13,15 +13,15 @@ pytest.importorskip("torch")
 
 import onnx
 import torch
+from own_networks import Layers, chain
 from radios import many
 from torch import nn
-from torch.nn import functional
 
 from emitprint.encoders import model as model_file
 from emitprint.encoders.intake import Intake
-from emitprint.encoders.network.cost import cost_of
+from emitprint.encoders.network.cost import cost_of, foreseen
 from emitprint.encoders.network.messages import read_model
-from emitprint.encoders.network.runner import start_session
+from emitprint.encoders.network.worker import start_session
 from emitprint.errors import EmitprintError
 from emitprint.io.frames import Frames
 from emitprint.specs import NoOptions
@@ -78,41 +78,17 @@ def test_pytorch_on_its_device_agrees_with_the_model_on_the_cpu(intake, build, d
     assert model.output_names == [name for name in expected if name != "labels"]
     for name, output in zip(model.output_names, model.outputs(FRAMES, *model.output_names), strict=True):
         np.testing.assert_allclose(output, expected[name].cpu(), atol=tolerance, rtol=tolerance)
+    assert model._parts.network.local
     assert model.embed(FRAMES).std(axis=0).max() > 1e-3
-
-
-class Layers(nn.Module):
-    """A network of someone's own."""
-
-    def __init__(self, compute, *layers):
-        super().__init__()
-        self.compute, self.layers = compute, nn.ModuleList([*layers, nn.Linear(1, 1)])
-
-    def forward(self, samples):
-        return {"embedding": self.compute(samples, *self.layers[:-1]).flatten(1)}
 
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "network",
     [
-        Layers(lambda x: x.view(x.size(0), x.size(1) * 4, -1).permute(0, 2, 1)[:, 1::3, -5:].amax(1)),
-        Layers(lambda x: functional.pad(x, (3, 4), "reflect").repeat(1, 2, 1).chunk(2, 2)[1]),
-        Layers(lambda x: x[:, :1, None].expand(-1, 3, 2, -1).squeeze(2).sum(2, keepdim=True)),
-        Layers(lambda x: (x @ x.transpose(1, 2)).softmax(2).split(1, 1)[0]),
-        Layers(lambda x, f: f(x), nn.Conv1d(2, 6, 4, 3, 5, dilation=2, groups=2)),
-        Layers(
-            lambda x, f: f(x),
-            nn.Sequential(nn.Conv1d(2, 4, 3, padding="same"), nn.GELU(), nn.GroupNorm(2, 4)),
-        ),
-        Layers(lambda x, f: f(x), nn.Sequential(nn.MaxPool1d(3, 2, ceil_mode=True), nn.LayerNorm(128))),
-        Layers(
-            lambda x, f: f(x.transpose(1, 2))[0][:, -1], nn.LSTM(2, 5, batch_first=True, bidirectional=True)
-        ),
-        Layers(lambda x, f: f(x.transpose(1, 2))[1][0], nn.GRU(2, 5, batch_first=True)),
-        Layers(
-            lambda x, f: f(x), nn.TransformerEncoderLayer(256, 2, 8, batch_first=True, activation=nn.Tanh())
-        ),
+        Layers(lambda x: x.permute(0, 2, 1)[:, 1::3, -5:].sum(1)),
+        Layers(lambda x: torch.cat([x @ x.transpose(1, 2), x[:, :, 3, None]], 2).mean(1, keepdim=True)),
+        chain(nn.Conv1d(2, 6, 4, 3, 5, dilation=2, groups=2), nn.MaxPool1d(3, 2, 1)),
         classifier(ShrinkageDenoising.trunk("")),
     ],
 )
@@ -123,15 +99,15 @@ def test_every_shape_is_foreseen_as_onnx_runtime_makes_it(network):
     watched.graph.ClearField("output")
     watched.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
     graph = watched.SerializeToString()
-    made = {
-        name: value.shape for name, value in zip(names, start_session(graph).run(names, inputs), strict=True)
-    }
-    assert cost_of(read_model(graph).graph, {"samples": (5, 2, 256)}).outputs == made
+    bare, shapes = read_model(graph).graph, {"samples": (5, 2, 256)}
+    made = start_session(graph).run(names, inputs)
+    assert [result.shape for *_, result in foreseen(bare, shapes)] == [result.shape for result in made]
+    assert cost_of(bare, shapes).flops == 5 * export.count_flops(network, inputs)
 
 
-def test_an_operator_that_models_may_not_use_is_named():
-    with pytest.raises(EmitprintError, match="TopK node"), training_run(JOB, PLAIN) as run:
-        run.model(Layers(lambda x: x.topk(3)[0]))
+def test_a_network_that_does_not_run_is_named():
+    with pytest.raises(EmitprintError, match=r"training test.*finite"), training_run(JOB, PLAIN) as run:
+        run.model(Layers(lambda x: x.log()))
 
 
 @cache
@@ -149,7 +125,8 @@ def trained():
 def test_eight_bits_keep_the_embeddings_and_the_cost():
     run, network = trained()
     exact, quick, later = run.model(network), run.model(network, int8=True), many(range(3, 9), 20)
-    assert (quick.card.training["precision"], quick.flops) == ("int8", exact.flops)
+    assert (quick.card.training["precision"], quick.card.flops) == ("int8", exact.card.flops)
+    assert quick._parts.network.local
     devices = exact.embed(later).reshape(6, 20, -1)
     errors = quick.embed(later) - exact.embed(later)
     assert 0 < np.mean(errors**2) < 0.15**2 * devices.var(axis=1).mean()

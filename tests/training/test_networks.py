@@ -33,7 +33,7 @@ def test_parameter_counts_are_those_of_the_authors_encoders(shape, expected):
 def test_the_cost_of_each_size(size, megaflops):
     with training_run(Job("test", FRAMES, LABELS, NoOptions(), 0), HYBRID) as run:
         model = run.model(HybridEncoder(size, 64, run.training))
-    assert model.flops / 1e6 == model.card.flops / 1e6 == pytest.approx(megaflops, abs=0.1)
+    assert model.card.flops / 1e6 == pytest.approx(megaflops, abs=0.1)
 
 
 def test_contrastive_loss_check_value():

@@ -83,7 +83,7 @@ def try_recipe(task: Trial) -> Result:
             "fit_seconds": done.fit_seconds,
             "discovery_seconds": found.seconds if found else None,
             "frames_per_second": done.frames_per_second,
-            "flops": done.model.flops if done.model else None,
+            "flops": done.model.card.flops if done.model else None,
         },
         curves=scoring.curves(devices, test, done.test),
         warnings=[],

@@ -16,6 +16,7 @@ import safetensors.numpy
 
 from emitprint.encoders.holdout import Acquaintance
 from emitprint.encoders.intake import Intake
+from emitprint.encoders.network import EMBEDDING as EMBEDDING
 from emitprint.encoders.threads import in_threads
 from emitprint.errors import InputError, UsageError
 from emitprint.io.atomic import replacing
@@ -30,11 +31,10 @@ LARGEST_MODEL = 512 << 20  # bytes; the largest built-in network takes 50 MB
 LARGEST_CARD = 4 << 20  # bytes; with the longest preamble it takes a tenth of that
 MOST_PACKING = 16  # weights hardly compress
 CARD, GRAPH, ARRAYS = "card.json", "encoder.onnx", "arrays.safetensors"
-EMBEDDING = "embedding"
 SEEN = "seen"
-BY_CLASS = ("logits", "energies")  # outputs with a column for each class
 SAMPLES_A_PIECE = 1 << 17  # of one thread's work
 FEWEST_PIECES = 8
+SAMPLES_A_CUT = 1 << 21  # for a network that runs in the sandbox, and there on all cores
 
 
 @dataclass(frozen=True)
@@ -98,12 +98,12 @@ class Model:
 
     @property
     def output_names(self) -> list[str]:
-        return list(self._parts.network.cost.outputs)
+        return list(self._parts.network.output_names)
 
-    @property
-    def flops(self) -> int:
-        """For one window, counted from the graph and not taken from the card."""
-        return self._parts.network.cost.flops
+    def gives_classes(self, name: str) -> bool:
+        """Whether there is an output `name` with a column for each class."""
+        probe = np.ones((2, self.card.intake.width), np.complex64)
+        return name in self.output_names and self.run(probe, name)[0].shape[1:2] >= (self.card.classes,)
 
     def embed(self, frames: Frames) -> np.ndarray:
         """(rows, dimensions), float32. Raises UsageError if the model was made for another signal."""
@@ -113,7 +113,7 @@ class Model:
         """The network's named outputs, one row a frame: the mean over the frame's windows."""
         intake, network = self.card.intake, self._network(names)
         if not len(frames):
-            return [output[:0] for output in network.run(np.zeros((1, intake.width), np.complex64), names)]
+            return [output[:0] for output in network.run(np.ones((2, intake.width), np.complex64), names)]
 
         def pooled(piece: Frames) -> list[np.ndarray]:
             windows = intake.cut(piece)
@@ -147,7 +147,10 @@ class Model:
 
     def _piece(self, rows: int, width: int) -> int:
         """Rows for one thread at a time. The number of cores has no say, so it cannot change any rounding."""
-        return max(min(max(rows // FEWEST_PIECES, self._parts.network.batch), SAMPLES_A_PIECE // width), 1)
+        network = self._parts.network
+        if not network.local:
+            return max(SAMPLES_A_CUT // width, 1)
+        return max(min(max(rows // FEWEST_PIECES, network.batch), SAMPLES_A_PIECE // width), 1)
 
 
 def _joined(parts: list[list[np.ndarray]]) -> list[np.ndarray]:
@@ -186,11 +189,12 @@ def _opened(content: bytes) -> _Parts:
         raise
     except Exception as error:  # zipfile and its decompressor raise a dozen unrelated kinds
         raise ValueError("not a model written by `emitprint train`, or a damaged one") from error
+    if not np.all((arrays[SEEN][:, 1] >= 0) & (arrays[SEEN][:, 1] < card.classes)):
+        raise ValueError(f"the model's card says {card.classes} classes, but its arrays disagree")
     try:
         network = Network(graph, card.intake)
     except ValueError as error:
         raise ValueError(f"the model's network {error}") from error
-    _check_agreement(card, arrays[SEEN][:, 1], network.cost.outputs)
     return _Parts(card, arrays, network)
 
 
@@ -213,11 +217,3 @@ def _read_card(text: bytes) -> Card:
         return msgspec.json.decode(text, type=Card)
     except msgspec.DecodeError as error:
         raise _RefusedError(f"the model's card is not valid: {error}") from error
-
-
-def _check_agreement(card: Card, classes: np.ndarray, outputs: Mapping[str, tuple[int, ...]]) -> None:
-    if len(outputs.get(EMBEDDING, ())) != 2 or not outputs[EMBEDDING][1]:
-        raise ValueError(f"the model's network does not give one vector for each window as its {EMBEDDING}")
-    columns = {outputs[name][1:] for name in BY_CLASS if name in outputs}
-    if columns - {(card.classes,)} or not np.all((classes >= 0) & (classes < card.classes)):
-        raise ValueError(f"the model's card says {card.classes} classes, but its network or arrays disagree")

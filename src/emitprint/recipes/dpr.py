@@ -121,7 +121,7 @@ def _classifier(
 ) -> tuple[str, Probe]:
     """The encoder's own classifier where it knows every device; else the nearest class mean stands in."""
     columns = model.acquaintance(enrolment.frames).class_of_each_label(enrolment.labels)
-    if columns is not None and "logits" in model.output_names:
+    if columns is not None and model.gives_classes("logits"):
         by_logit = _probe(model, validation, "logits", lambda logits: logits[:, columns].argmax(axis=1))
         return "the encoder's classifier", by_logit
     means = np.array([class_spread(features[rows])[0] for rows in rows_by_label(labels)])

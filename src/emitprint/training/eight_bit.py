@@ -15,7 +15,7 @@ import numpy as np
 import onnx
 from onnx import NodeProto, helper, numpy_helper
 
-from emitprint.encoders.network.runner import start_session
+from emitprint.encoders.network.worker import start_session
 
 # Processors without VNNI add pairs of products in 16 bits. With 2 x 255 x 64 under 2^15 they cannot saturate,
 # and so give the same sums as those with it.

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
 
 from emitprint.encoders.holdout import rows_by_label
 from emitprint.encoders.model import EMBEDDING
@@ -47,6 +48,13 @@ def export_graph(network: nn.Module, sample: Mapping[str, np.ndarray]) -> bytes:
             dynamo=False,
         )
     return graph.getvalue()
+
+
+def count_flops(network: nn.Module, sample: Mapping[str, np.ndarray]) -> int:
+    """Operations in convolutions and matrix products, for one window."""
+    with torch.no_grad(), FlopCounterMode(display=False) as counter:
+        network(*tensors(sample, network).values())
+    return counter.get_total_flops() // len(sample["samples"])
 
 
 def quickest_graph(

@@ -21,13 +21,12 @@ from torch import nn
 from emitprint.encoders.holdout import VALIDATION_SHARE, frame_digests, validation_rows
 from emitprint.encoders.intake import Intake
 from emitprint.encoders.model import SEEN, Card, Model
-from emitprint.encoders.network.runner import Network
 from emitprint.errors import EmitprintError, UsageError
 from emitprint.io.atomic import replacing
 from emitprint.io.frames import Frames
 from emitprint.progress import track
 from emitprint.training.examples import Examples
-from emitprint.training.export import export_graph, quickest_graph
+from emitprint.training.export import count_flops, export_graph, quickest_graph
 from emitprint.training.objective import Objective, tensors
 
 log = logging.getLogger(__name__)
@@ -135,11 +134,8 @@ class Run:
 
         With `int8`, its convolutions run in 8-bit integers if that hardly moves the embedding.
         """
-        graph = export_graph(deepcopy(network).cpu().eval(), self.intake.inputs(self.training.iq[:2]))
-        try:
-            flops = Network(graph, self.intake).cost.flops
-        except ValueError as error:
-            raise EmitprintError(f"the network of {self.job.recipe} {error}") from error
+        network, sample = deepcopy(network).cpu().eval(), self.intake.inputs(self.training.iq[:2])
+        graph = export_graph(network, sample)
         record = {
             "options": asdict(self.job.options),
             "seed": self.job.seed,
@@ -150,8 +146,11 @@ class Run:
         if int8:
             graph, choice = quickest_graph(graph, self.training, self.validation, self.job.seed)
             record |= choice
-        card = Card(self.job.recipe, self.intake, self.classes, flops, record)
-        return Model.of(card, graph, {**(arrays or {}), SEEN: self._seen})
+        card = Card(self.job.recipe, self.intake, self.classes, count_flops(network, sample), record)
+        try:
+            return Model.of(card, graph, {**(arrays or {}), SEEN: self._seen})
+        except ValueError as error:
+            raise EmitprintError(f"after training {self.job.recipe}, {error}") from error
 
     def _epochs(self, objective: Objective, stage: Stage, epochs: int) -> Iterator[float | None]:
         """Run an epoch and yield its merit, until the stage is finished."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,80 +12,83 @@ from emitprint.encoders.network.shapes import INT64, MOST_FOLLOWED, RULES, Shape
 
 MOST_NODES = 100_000
 MOST_AXES = 8
-_ATTRIBUTE_FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 6: "floats", 7: "ints", 8: "strings"}  # by type
-_FLAGS = ("allowzero", "ceil_mode", "fmod", "keepdims", "noop_with_empty_axes", "transA", "transB")
+_ATTRIBUTE_FIELDS = {1: "f", 2: "i", 4: "t", 7: "ints"}  # by type
+_ANY = (
+    "alpha",
+    "axes",
+    "axis",
+    "beta",
+    "dilations",
+    "group",
+    "kernel_shape",
+    "pads",
+    "perm",
+    "strides",
+    "to",
+)
+# Those that the rules allow for, where only some values are.
+_SOME = {"ceil_mode": (0,), **dict.fromkeys(("count_include_pad", "keepdims", "transA", "transB"), (0, 1))}
 _FLOAT_TYPES = (1, 10, 11)
 
 
 class Cost(NamedTuple):
     flops: int  # in convolutions and matrix products, a multiplication and an addition counting as two
     values: int  # in all results and in the windows that convolutions and pools slide
-    outputs: dict[str, Shape]
 
 
 def cost_of(graph: Any, inputs: Mapping[str, Shape]) -> Cost:
     """Raises ValueError for a graph whose cost cannot be known."""
+    flops = values = 0
+    try:
+        for operator, step, result in foreseen(graph, inputs):
+            products, slid = _work(operator, step, result)
+            flops += 2 * products
+            values += slid + _size(result)
+    except (LookupError, TypeError, AttributeError, ArithmeticError) as error:
+        raise ValueError("no rule fits") from error
+    return Cost(flops, values)
+
+
+def foreseen(graph: Any, inputs: Mapping[str, Shape]) -> Iterator[tuple[str, Step, np.ndarray]]:
+    """Each node's operator, what it is given, and a stand-in for its result."""
     if len(graph.node) > MOST_NODES:
-        raise ValueError(f"has more than {MOST_NODES:,} nodes")
+        raise ValueError("too many nodes")
     tensors: dict[str, np.ndarray] = {}
 
     def define(name: str, tensor: np.ndarray) -> None:
-        if name in tensors or tensor.ndim > MOST_AXES:
-            raise ValueError(f"{name!r} is defined twice, or has more than {MOST_AXES} axes")
-        if name:
-            tensors[name] = tensor
+        if not name or name in tensors or tensor.ndim > MOST_AXES:
+            raise ValueError("a tensor has no name of its own, or too many axes")
+        tensors[name] = tensor
 
-    flops = values = 0
     floats = {*inputs, *(stored.name for stored in graph.initializer if stored.data_type in _FLOAT_TYPES)}
-    place = "weights"
-    try:
-        for name, shape in inputs.items():
-            define(name, blank(shape))
-        for stored in graph.initializer:
-            define(stored.name, _tensor(stored))
-        for node in graph.node:
-            place = f"{node.domain} {node.op_type} node".strip()
-            if node.op_type not in RULES or node.domain not in ("", "ai.onnx"):
-                raise ValueError("that operator is not allowed")
-            step = Step(
-                [tensors[name] if name else None for name in node.input], _attributes(node), len(node.output)
-            )
-            if _gives_floats(node, step, floats):
-                floats.update(node.output)
-            elif node.op_type in ("Div", "Mod") and min(step.numbers(1)) < 1:  # it can stop the process
-                raise ValueError("whole numbers may be divided only by positive constants")
-            made = RULES[node.op_type](step)
-            results = made if isinstance(made, list) else [made]
-            for name, result in zip(node.output, results, strict=True):
-                define(name, result)
-            products, slid = _work(node.op_type, step, results[0])
-            flops += 2 * products
-            values += slid + sum(map(_size, results))
-        place = "outputs"
-        return Cost(flops, values, {port.name: tensors[port.name].shape for port in graph.output})
-    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else error
-        raise ValueError(f"is refused at its {place}: {cause}") from error
+    for name, shape in inputs.items():
+        define(name, blank(shape))
+    for stored in graph.initializer:
+        define(stored.name, _tensor(stored))
+    for node in graph.node:
+        rule, (output,) = RULES[node.op_type], node.output
+        step = Step([tensors[name] if name else None for name in node.input], _attributes(node))
+        if _gives_floats(node, step, floats):
+            floats.add(output)
+        elif node.op_type == "Div":
+            raise ValueError("a division of whole numbers can end the process")
+        define(output, rule(step))
+        yield node.op_type, step, tensors[output]
 
 
 def _attributes(node: Any) -> dict[str, Any]:
     attributes = {}
     for attribute in node.attribute:
-        field = _ATTRIBUTE_FIELDS[attribute.type]
+        name, field = attribute.name, _ATTRIBUTE_FIELDS[attribute.type]
         value = getattr(attribute, field)
-        attributes[attribute.name] = (
-            _tensor(value) if field == "t" else list(value) if attribute.type > 5 else value
-        )
-    if len(attributes) < len(node.attribute):
-        raise ValueError("an attribute is given twice")
-    if any(attributes.get(flag, 0) not in (0, 1) for flag in _FLAGS):
-        raise ValueError("a flag is neither 0 nor 1")
+        ruled = name in _ANY or name == "value" or value in _SOME[name]
+        if not ruled or name in attributes or attribute.HasField("g"):
+            raise ValueError("the rules do not allow for an attribute")
+        attributes[name] = _tensor(value) if field == "t" else list(value) if field == "ints" else value
     return attributes
 
 
 def _tensor(stored: Any) -> np.ndarray:
-    if stored.data_location:
-        raise ValueError("they refer to data in another file, which is not allowed")
     tensor = blank(stored.dims)
     if _size(tensor) > stored.ByteSize() + MOST_FOLLOWED:
         raise ValueError(f"a tensor declares the shape {tensor.shape}, but holds less")
@@ -97,13 +100,13 @@ def _tensor(stored: Any) -> np.ndarray:
 
 def _gives_floats(node: Any, step: Step, floats: set[str]) -> bool:
     match node.op_type:
-        case "Constant" | "ConstantOfShape":
+        case "Constant":
             return all(attribute.t.data_type in _FLOAT_TYPES for attribute in node.attribute)
         case "Cast":
             return step.attributes["to"] in _FLOAT_TYPES
         case "Shape" | "QuantizeLinear" | "DequantizeLinear":
             return node.op_type == "DequantizeLinear"
-    return node.input[node.op_type == "Where"] in floats
+    return node.input[0] in floats
 
 
 def _size(tensor: np.ndarray) -> int:
@@ -125,7 +128,5 @@ def _work(operator: str, step: Step, result: np.ndarray) -> tuple[int, int]:
             return _size(given[0]) * result.shape[1], 0
         case "MatMul":
             return size * given[0].shape[-1], 0
-        case "GRU" | "LSTM" | "RNN":
-            return _size(given[0][..., 0]) * (_size(given[1]) + _size(given[2])), 4 * size
     # A reduction reads far more than it writes.
     return 0, max(_size(given[0]) - size, 0) if operator.startswith(("Reduce", "Global")) else 0

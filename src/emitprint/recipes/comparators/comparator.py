@@ -64,6 +64,8 @@ class OnClasses(Comparator):
     def learn(cls, training: Enrolment, settings: Settings) -> Self:
         model = given_model(settings)
         features, output = model.outputs(training.frames, EMBEDDING, cls.output)
+        if not model.gives_classes(cls.output):
+            raise UsageError(f"this recipe needs a model whose {cls.output} have a column for each class")
         owners = class_owners(model, training)
         require_every_device(owners, training)
         own = owners == training.labels[:, None]
