@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emitprint.encoders.threads import in_threads
 from emitprint.encoders.waveform.measuring import Measured
 from emitprint.encoders.waveform.subspace import Reading, Subspace
 from emitprint.openset import grouped
@@ -64,10 +65,10 @@ class Judge:
         measured, labels, count = known.measured, known.labels, int(known.labels.max()) + 1
         sessions = grouped.numbered(known.sessions)
         parts = _independent_parts(labels, sessions, priors.devices_as_paths)
-        learnt = [
-            Subspace.fit(vectors, labels, parts, expected)
-            for vectors, expected in zip(measured.vectors, priors.views, strict=True)
-        ]
+        learnt = in_threads(
+            lambda view: Subspace.fit(measured.vectors[view], labels, parts, priors.views[view]),
+            range(len(priors.views)),
+        )
         subspaces = [view.subspace for view in learnt]
         reading = _read(subspaces, measured)
         scatter = Scatter.fit(reading, sessions)
