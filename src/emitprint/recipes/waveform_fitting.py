@@ -82,7 +82,7 @@ def fit(enrolment: Enrolment, settings: Settings, stretch: Stretch) -> Fitted:
     # A network flatters the frames that it was trained on. Where few others remain, it gets little weight.
     testable = bool(unseen.sum() >= ENOUGH_HELD_OUT)
     known = Labelled(measured(meter, frames), labels, sessions.numbers, unseen | (not testable))
-    priors = _priors(meter, known, frames.sample_rate, sessions, unlike)
+    priors = _priors(meter, known, frames, sessions, unlike)
 
     names = [view.name for view in meter.views]
     choices = mixes(names, fixed=named is not None, unlike=unlike, testable=testable, frames=len(rows))
@@ -193,8 +193,9 @@ def _meter(
     return replace(meter, views=chosen)
 
 
-def _priors(meter: Meter, known: Labelled, sample_rate: float, sessions: Sessions, unlike: bool) -> Priors:
-    flaws, nuisances, paths = expectations(meter.aligner, sample_rate)
+def _priors(meter: Meter, known: Labelled, frames: Frames, sessions: Sessions, unlike: bool) -> Priors:
+    sample_rate = frames.sample_rate
+    flaws, nuisances, paths = expectations(meter.aligner, sample_rate, frames.signal)
     # A device's mean holds the mean of its paths, so anything unforeseen in it may be theirs.
     suspicion = 1 / sessions.paths
     shapes = np.vstack(list(flaws.values())), nuisances, paths * suspicion**0.5

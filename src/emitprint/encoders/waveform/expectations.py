@@ -15,6 +15,7 @@ _DELAY_SPREAD = 200e-9
 _DELAY_SAMPLES = 0.3  # where the rate is not known
 _ECHO_DELAYS = np.array([0.5, 1, 2, 4, 8])  # in delay spreads
 _ECHO_LEVEL = 1.0  # beside the direct path, as when that has faded
+_IN_LINE_OF_SIGHT: dict[str | None, float] = {"adsb": 0.05}  # an aircraft's direct path does not fade
 _TURN = 0.1  # radians
 _INDOOR_TAPS = 0.55 * np.exp(-np.arange(6) / 2.5)  # beside a direct path of 1, at 20 MS/s
 _CHANNELS = 300
@@ -29,7 +30,7 @@ class Expectations(NamedTuple):
     paths: np.ndarray
 
 
-def expectations(aligner: Aligner, sample_rate: float) -> Expectations:
+def expectations(aligner: Aligner, sample_rate: float, signal: str | None = None) -> Expectations:
     template = aligner.template
     if aligner.equaliser:
         found = _passed_through(aligner.equaliser.equalised, template)
@@ -43,7 +44,7 @@ def expectations(aligner: Aligner, sample_rate: float) -> Expectations:
     )
     echoes = later[:, : len(template)]
     echoes -= np.outer(echoes @ template.conj() / np.vdot(template, template), template)  # gain is removed
-    echoes *= _ECHO_LEVEL / np.sqrt(_ECHO_DELAYS)[:, None]
+    echoes *= _IN_LINE_OF_SIGHT.get(signal, _ECHO_LEVEL) / np.sqrt(_ECHO_DELAYS)[:, None]
     # Echoes also mislead the estimate of the offset, which leaves the row slowly turning.
     turning = 1j * template * np.linspace(-_TURN, _TURN, len(template))
     return Expectations(flaws(template), nuisances(template), np.vstack([echoes, 1j * echoes, turning]))
