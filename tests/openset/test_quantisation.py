@@ -78,11 +78,18 @@ def test_expansion_leaves_the_old_codewords_alone():
 def test_the_grid_agrees_with_running_dbscan():
     points, _ = latents(range(4), 25, seed=3, spread=0.12)
     trials = dbscan_trials(points, nearest_by_distance(points, points, 15)[0])
-    assert len(trials) == 200
     assert len({trial.clusters for trial in trials}) > 3
-    for trial in trials[1::3]:
+    for trial in trials[10::75]:
         found = DBSCAN(trial.radius, min_samples=trial.min_samples).fit_predict(points)
         assert (trial.clusters, trial.coverage) == (found.max() + 1, np.mean(found >= 0))
+
+
+def test_the_right_count_is_found_where_few_radii_give_it():
+    gaps = 0.2 + np.arange(6) / 500  # between seven dense stretches of a line, which close one by one
+    starts = np.r_[0, np.cumsum(gaps + 0.19)]
+    line = (starts[:, None] + np.arange(20) / 100).reshape(-1, 1).astype(np.float32)
+    trials = dbscan_trials(line, nearest_by_distance(line, line, 15)[0])
+    assert {trial.clusters for trial in trials} >= set(range(1, 8))
 
 
 @pytest.mark.parametrize("searched", [6000, 200])

@@ -12,7 +12,7 @@ from emitprint.openset.neighbours import nearest_by_distance
 from emitprint.openset.scores import budget_threshold
 
 MIN_SAMPLES = (3, 5, 8, 10, 15)
-RADII = 40
+RADII = 1000  # on a coarse grid the right count falls between two radii, or not, by chance
 MOST_SEARCHED = 6000  # the search is quadratic, so larger enrolments are sampled evenly over their devices
 FEWEST_A_DEVICE = 20
 FEWEST_CALIBRATING = 30
@@ -72,9 +72,12 @@ def dbscan_trials(latents: np.ndarray, reach: np.ndarray) -> list[Trial]:
     cores = np.ascontiguousarray(reach[:, np.subtract(counts, 1)].T)
     trials = []
     for count, core, edges, covered_from in zip(counts, cores, *_spanning_trees(latents, cores), strict=True):
-        for radius in np.geomspace(max(np.median(core), 1e-6), max(3 * core.max(), 1e-6), RADII).tolist():
-            clusters = int(np.sum(core <= radius) - np.sum(edges <= radius))
-            trials.append(Trial(radius, count, clusters, float(np.mean(covered_from <= radius))))
+        radii = np.geomspace(max(np.median(core), 1e-6), max(3 * core.max(), 1e-6), RADII, dtype=np.float32)
+        dense, joins, covered = (
+            np.sort(at).searchsorted(radii, "right") for at in (core, edges, covered_from)
+        )
+        found = zip(radii.tolist(), (dense - joins).tolist(), (covered / len(latents)).tolist(), strict=True)
+        trials += [Trial(radius, count, clusters, coverage) for radius, clusters, coverage in found]
     return trials
 
 
