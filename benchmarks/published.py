@@ -103,6 +103,9 @@ def run(spec: str, experiment: Experiment, seed: int) -> dict[str, Figures]:
     truth[truth >= enrolment.device_count] = STRANGER
     metrics = open_set_metrics(truth, *recipe.score(experiment.scored))
     figures = {name: getattr(metrics, name) for name in ("closed", "auroc", "oscr", "frr", "urr")}
+    scored = experiment.scored
+    noise = np.random.default_rng(seed).normal(size=(500, scored.width, 2))
+    figures["noise accepted"] = recipe.score(Frames.of(noise, scored.sample_rate)).accepted.mean()
     results = {"open set": figures | {f"seconds training on {model.card.training['device']}": seconds}}
     results["OSRWC on"] = discovery(recipe, experiment, settings)
     if spec_name(spec) == "vq":

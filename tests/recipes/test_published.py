@@ -104,6 +104,14 @@ def test_vq_runs_its_whole_cycle_on_devices_it_was_not_pretrained_on(vq):
     )
 
 
+def test_vq_does_not_take_noise_for_a_device():
+    recipe, options = find_recipe("vq:epochs=30")
+    enrolled, settings = enrolment(Site("wifi", seed=5, snr_db=20).frames(6, 50)), Settings(options, seed=3)
+    fitted = recipe.fit(enrolled, replace(settings, model=recipe.train(enrolled, settings)))
+    noise = np.random.default_rng(0).normal(size=(200, enrolled.frames.width, 2))
+    assert not fitted.score(Frames.of(noise, enrolled.frames.sample_rate)).accepted.any()
+
+
 def test_vq_enrols_a_single_device_on_a_trained_model(vq):
     recipe, settings = vq
     accepted = (

@@ -12,10 +12,11 @@ from torch.nn import functional
 from emitprint.encoders.intake import Intake
 from emitprint.encoders.model import Model
 from emitprint.openset.codebook import LOGIT_SCALE, lbg
+from emitprint.training.examples import Examples
 from emitprint.training.hybrid import HybridEncoder
 from emitprint.training.loop import Job, Run, training_run
 from emitprint.training.objective import Batch, Objective, cosine_decay, feed, infer, tensors
-from emitprint.training.views import supervised_contrastive_loss, viewed
+from emitprint.training.views import bare_noise, supervised_contrastive_loss, viewed
 
 VALIDATION_SHARE = 0.1
 RATES = {"paper": 1e-3, "small": 4e-3}  # of the contrastive stage
@@ -60,6 +61,15 @@ class Contrast(Objective):
 
     def trained(self, epochs: int) -> None:
         self.run.train("Contrastive learning", self, epochs, PATIENCE)
+
+
+class ContrastWithNoise(Contrast):
+    """Noise is one more device in each batch. An encoder that has never met any may put it on a real one."""
+
+    def batches(self, rng: np.random.Generator) -> Iterator[dict[str, np.ndarray]]:
+        intake, labels = self.run.intake, np.full(TOGETHER, self.run.classes)
+        for examples in self.run.training.grouped(BATCH, TOGETHER, rng):
+            yield viewed(examples + Examples(intake, bare_noise(TOGETHER, intake.width, rng), labels), 2, rng)
 
 
 class Probing(Objective):
@@ -129,7 +139,7 @@ def pretrain(job: Job, intake: Intake) -> Model:
     dimensions, epochs = job.options.dimensions, job.options.epochs
     with training_run(job, intake, VALIDATION_SHARE) as run:
         encoder = HybridEncoder(job.options.size, dimensions, run.training)
-        Contrast(encoder, run).trained(epochs)
+        ContrastWithNoise(encoder, run).trained(epochs)
 
         latents = infer(encoder, run.training)["embedding"].cpu().numpy()
         classifier = nn.Linear(dimensions, run.classes)

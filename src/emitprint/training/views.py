@@ -8,12 +8,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from emitprint.encoders.perturbations import noise
+from emitprint.signals.dsp import unit_power
 from emitprint.training.examples import Examples
 
 LARGEST_SHIFT = 0.03  # of the width
 SNR_DB = (15, 40)
 GAIN = (0.8, 1.2)
 TEMPERATURE = 0.07
+NOISE_BAND = (0.1, 1.5)  # of the sample rate; from 1 up the noise is white
 
 
 def random_view(iq: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -25,6 +27,13 @@ def random_view(iq: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     shifted = shifts[np.arange(rows), rng.integers(2 * reach + 1, size=rows)]
     factor = rng.uniform(*GAIN, rows) * np.exp(2j * np.pi * rng.random(rows))
     return noise(shifted, rng.uniform(*SNR_DB, rows), rng) * factor.astype(np.complex64)[:, None]
+
+
+def bare_noise(rows: int, width: int, rng: np.random.Generator) -> np.ndarray:
+    """Unit-power windows of what a receiver gives when nothing is sent, each through a filter of its own."""
+    passed = np.abs(np.fft.fftfreq(width)) <= rng.uniform(*NOISE_BAND, (rows, 1)) / 2
+    spectra = rng.standard_normal((rows, 2 * width), np.float32).view(np.complex64)
+    return unit_power(np.fft.ifft(spectra * passed))
 
 
 def viewed(examples: Examples, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
