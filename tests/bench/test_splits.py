@@ -152,8 +152,8 @@ def test_options_yield_to_the_more_particular():
     (run,) = plan(
         Request(["MTX_RX9-3_TX20-20"], simulate=True, quick=True, recipes=recipes, options={"epochs": 7})
     )
-    assert run.recipes["knn"] == "knn:encoder=tiny,epochs=7"
-    assert run.recipes["knn:epochs=3"] == "knn:encoder=tiny,epochs=3"
+    assert run.recipes["knn"] == "knn:encoder=tiny,epochs=7,int8=True"
+    assert run.recipes["knn:epochs=3"] == "knn:encoder=tiny,epochs=3,int8=True"
     assert "epochs=7" in run.recipes["vq"]
     sweep = plan(Request(["vq-wisig-codebook"], simulate=True, splits=[1], recipes=recipes))
     assert [list(run.recipes) for run in sweep] == [["vq"]] * 4

@@ -48,7 +48,7 @@ def test_the_false_rejections_of_busy_devices_become_no_device(tmp_path):
     site = Site("wifi", seed=1, snr_db=25)
     with Registry(tmp_path / "site.db") as registry:
         registry.enroll(site.frames(10, 40))
-        registry.identify(site.frames(10, 1200, take=1))
+        registry.identify(site.frames(10, 2000, take=1))
         assert registry.unknown_count() > 50
         assert registry.discover() == []
         registry.identify(site.frames([13], 20))

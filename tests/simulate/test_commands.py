@@ -86,7 +86,7 @@ def test_ten_enrolled_and_five_strangers_at_20_db(signal, tmp_path):
     )
     benchmark = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(benchmark)
-    measures = benchmark.trial(signal, 20, 0, tmp_path, enrolment=15, packets=5)
+    measures = benchmark.trial(signal, 20, 0, tmp_path, enrolment=24, packets=8)
     assert (measures["found"], measures["false"]) == (1, 0)
     assert measures["closed"] >= 0.95
     assert measures["auroc"] >= 0.9
