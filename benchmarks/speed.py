@@ -102,12 +102,14 @@ def frames(data, scratch):
 
     count, singles = 300, [test[row : row + 1] for row in range(300)]
     forward = eager_encoder("dpr", test[:count])
-    network = best(lambda: forward(1)) / count
-    seconds = best(lambda: [identifier.predict(one.iq) for one in singles]) / count
+    network = best(lambda: forward(1), 15) / count
+    seconds = best(lambda: [identifier.predict(one.iq) for one in singles], 15) / count
     compare("Identify one frame", "`Identifier`", seconds, "resnet1d, batch of one", network)
     with Registry(site) as registry:
-        seconds = best(lambda: [registry.identify(one, remember=False) for one in singles]) / count
+        seconds = best(lambda: [registry.identify(one, remember=False) for one in singles], 15) / count
         compare("", "`Registry`, not remembering", seconds, "", network)
+        seconds = best(lambda: [registry.identify(one) for one in singles], 1) / count
+        compare("", "`Registry`", seconds, "", network)
 
 
 def enrolling(data, scratch):

@@ -119,10 +119,10 @@ def test_paths_are_counted_where_nothing_names_them(receivers, fewest, most):
 
 @pytest.mark.parametrize("devices", [4, 70])
 def test_a_frame_scores_the_same_alone_and_in_batches_on_several_threads(devices):
-    recipe, later = fit(BLE.frames(devices, 5)), BLE.frames(80, 6, take=1)
+    recipe, later = fit(BLE.frames(devices, 5)), BLE.frames(80, 24, take=1)
     with threadpool_limits(2):
         together = recipe.score(later)
-    for row in range(0, len(later), 37):
+    for row in range(0, len(later), 137):
         alone = recipe.score(later[row : row + 1])
         assert alone.nearest[0] == together.nearest[row]
         assert alone.score[0] == pytest.approx(together.score[row], abs=0.02)

@@ -98,7 +98,7 @@ class Judge:
 
 
 def check_fusion(fuse: str | None) -> None:
-    if fuse not in (None, *FUSIONS):
+    if fuse is not None and fuse not in FUSIONS:
         raise UsageError(f"bursts can be fused by {', '.join(FUSIONS)}, not by {fuse!r}")
 
 

@@ -76,12 +76,10 @@ class Aligner:
         """Rows are as wide as the template, which stands in for samples beyond a row's `length`."""
         if self.closes_gaps and np.count_nonzero(iq.view(np.float32) == _ZERO) >= 2 * _SHORTEST_GAP:
             iq = _close_gaps(iq)
-        offset = offsets(self.ladder, iq[:, self.start : self.stop])
-        phase = offset[:, None].dot(self._unwinding)
-        turns = np.empty(phase.shape, np.complex64)
-        np.cos(phase, turns.real)
-        np.sin(phase, turns.imag)
-        iq = np.multiply(turns, iq, turns)
+        is_all_common = self.stop - self.start == iq.shape[1]
+        offset = offsets(self.ladder, iq if is_all_common else iq[:, self.start : self.stop])
+        rates, starts = self._unwinding
+        iq = np.sin(offset[:, None].dot(rates) + starts).view(np.complex64) * iq
         if self.equaliser:
             iq = self.equaliser.equalised(iq)
         if length is not None:
@@ -92,17 +90,18 @@ class Aligner:
         for_gain, for_slope, common_size = self._matched
         gain, energy = iq.dot(for_gain), np.vecdot(iq, iq).real
         level = np.square(np.abs(gain)) + energy * _LEAST_GAIN + _SMALLEST
-        if self.stop - self.start < iq.shape[1]:
+        if not is_all_common:
             energy = np.vecdot(iq[:, self.start : self.stop], iq[:, self.start : self.stop]).real
         iq *= (gain.conj() / level)[:, None]
-        misfit = np.abs(energy / level / common_size - _ONE) + _LEAST_MISFIT
+        misfit = np.hypot(energy / level / common_size - _ONE, _LEAST_MISFIT)
         return Aligned(iq, offset + iq.dot(for_slope).imag, misfit)
 
     @cached_property
-    def _unwinding(self) -> np.ndarray:
-        """(1, width): the radians by which to turn each sample back, for an offset of one cycle a sample."""
+    def _unwinding(self) -> tuple[np.ndarray, np.ndarray]:
+        """Phases whose sines are the real and imaginary parts of the turn that takes an offset out."""
         time = np.arange(len(self.template)) - (len(self.template) - 1) / 2
-        return (-2 * np.pi * time[None]).astype(np.float32)
+        rates, starts = -2 * np.pi * time.repeat(2), np.tile([np.pi / 2, 0], len(time))
+        return rates[None].astype(np.float32), starts[None].astype(np.float32)
 
     @cached_property
     def _matched(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -14,7 +14,7 @@ from emitprint.encoders.waveform.views import Learned, View
 from emitprint.io.frames import Frames
 from emitprint.signals.dsp import power
 
-SAMPLES_A_BATCH = 1 << 16  # so that a batch stays in the processor's cache
+SAMPLES_A_BATCH = 1 << 18  # fewer, and threads wait for the interpreter; more, and they wait for memory
 _LEAST_PRESENT = 0.85  # of the template's energy; a shorter frame is not measured
 _NO_HERTZ, _WORST_MISFIT = np.array(0.0), np.array(1e3, np.float32)
 
@@ -61,12 +61,13 @@ class Meter:
 
     def batches(self, rows: int) -> list[slice]:
         size = SAMPLES_A_BATCH // self.width or 1
-        return [slice(first, first + size) for first in range(0, rows or 1, size)]
+        if rows <= size:
+            return [slice(rows)]
+        return [slice(first, first + size) for first in range(0, rows, size)]
 
     def align(self, frames: Frames, rows: slice | np.ndarray = slice(None)) -> Aligned:
-        stop = self.first + self.width
-        iq, length = frames.iq[rows, self.first : stop], frames.length[rows]
-        if stop <= frames.width and not np.count_nonzero(length < stop):
+        iq, length = frames.iq[rows, self.first : self.first + self.width], frames.length[rows]
+        if iq.shape[1] == self.width and not np.count_nonzero(length < self._stop):
             return self.aligner.align(iq)
         length = length - self.first
         iq = np.pad(iq, ((0, 0), (0, self.width - iq.shape[1]))) * (np.arange(self.width) < length[:, None])
@@ -94,6 +95,10 @@ class Meter:
         """Only the samples that are read, so that a network never sees the payload either."""
         iq = frames.at_width(self.first + self.width)[:, self.first :]
         return replace(frames, iq=iq, length=np.clip(frames.length - self.first, 1, self.width))
+
+    @cached_property
+    def _stop(self) -> np.ndarray:
+        return np.array(self.first + self.width)
 
     @cached_property
     def _units(self) -> tuple[np.ndarray, np.ndarray]:

@@ -30,7 +30,7 @@ class Spectrum(msgspec.Struct, frozen=True, tag=True):
     bins: np.ndarray
 
     def vectors(self, aligned: Aligned) -> np.ndarray:
-        spectra = np.fft.fft(aligned.iq, norm="ortho", out=np.empty_like(aligned.iq))
+        spectra = np.fft.fft(aligned.iq, None, 1, "forward", np.empty(aligned.iq.shape, np.complex64))
         return spectra.take(self.bins, 1).view(np.float32)
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -96,8 +96,9 @@ class Gallery:
         gaps = means.take(rows, 0) - points.position.take(columns, 1).repeat(each, 0)
         fits = np.log1p((np.square(gaps) / variance).dot(pooling)).dot(exponents)
         fits += np.log(variance).dot(halves)
-        fit = np.logaddexp(fits[:, 0] + _WANDER_ODDS, fits[:, 1]).reshape(-1, each)
-        return fit[:, 1:] - fit[:, :1]
+        return (
+            np.logaddexp(fits[:, 0] + _WANDER_ODDS, fits[:, 1]).reshape(-1, each).dot(_less_the_first(each))
+        )
 
     @cached_property
     def _screen(self) -> tuple[np.ndarray, ...]:
@@ -127,3 +128,9 @@ class Gallery:
         exponents = (tails + sums.sum(axis=0))[:, None] * joined / -2
         parts = means, spreads, sums / tails, exponents, sums @ joined / -2
         return columns, *(np.ascontiguousarray(part, np.float32) for part in parts)
+
+
+@lru_cache(maxsize=8)
+def _less_the_first(columns: int) -> np.ndarray:
+    """The matrix that takes the first column from each of the others."""
+    return np.vstack([-np.ones(columns - 1), np.eye(columns - 1)], dtype=np.float32)

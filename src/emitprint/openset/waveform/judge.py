@@ -147,7 +147,7 @@ class Judge:
 
     @property
     def usual_variance(self) -> np.ndarray:
-        return self.scatter.jitter + self.scatter.gain + self.gallery.shift
+        return (self.scatter.jitter + self.scatter.gain)[0] + self.gallery.shift
 
     def evidence(self, measured: Measured) -> Evidence:
         points = self.scatter.points(_read(self.subspaces, measured))
@@ -188,8 +188,10 @@ def _verdict(candidates: np.ndarray, odds: np.ndarray, foreign: np.ndarray) -> t
 
 
 def _read(subspaces: list[Subspace], measured: Measured) -> Reading:
-    position, noise = zip(measured.carrier, *map(Subspace.read, subspaces, measured.vectors), strict=True)
-    return Reading(np.concatenate(position, 1), np.concatenate(noise, 1))
+    position, noise = measured.carrier
+    for more, noisiness in map(Subspace.read, subspaces, measured.vectors):
+        position, noise = np.concatenate((position, more), 1), np.concatenate((noise, noisiness), 1)
+    return Reading(position, noise)
 
 
 def _distrusting_outliers(points: Points, labels: np.ndarray) -> Points:

@@ -19,7 +19,7 @@ _OUTLYING = 12.0  # squared deviations beyond this count as this
 class Scatter:
     """A frame's variance about its session's mean is `jitter + gain * noise`, in each coordinate."""
 
-    jitter: np.ndarray
+    jitter: np.ndarray  # (1, coordinates)
     gain: np.ndarray
 
     @classmethod
@@ -36,7 +36,7 @@ class Scatter:
         noise = reading.noise[rows]
         freedom = len(sessions) - np.count_nonzero(sizes)
         if not freedom:
-            return cls(np.full(size, _PRIOR_JITTER, np.float32), np.full(size, _PRIOR_GAIN, np.float32))
+            return cls(*(np.full((1, size), prior, np.float32) for prior in (_PRIOR_JITTER, _PRIOR_GAIN)))
         # Frames of one strength cannot tell the two apart, and weaker ones need it to be mostly gain.
         usual = 2 * np.median(squares, axis=0) + np.float32(1e-6)
         jitter, gain = _PRIOR_JITTER * usual, _PRIOR_GAIN * usual / np.median(noise, axis=0)
@@ -49,10 +49,10 @@ class Scatter:
         # Few frames may well show more scatter than expected, but cannot be believed to show less.
         jitter = np.maximum(jitter, trust * jitter + (1 - trust) * _PRIOR_JITTER)
         gain = np.maximum(gain, trust * gain + (1 - trust) * _PRIOR_GAIN)
-        return cls(jitter.astype(np.float32), gain.astype(np.float32))
+        return cls(jitter[None].astype(np.float32), gain[None].astype(np.float32))
 
     def points(self, reading: Reading) -> Points:
-        return Points(reading.position, self.jitter[None] + self.gain[None] * reading.noise)
+        return Points(reading.position, self.jitter + self.gain * reading.noise)
 
 
 def session_shift(sessions: Points, labels: np.ndarray) -> np.ndarray:
