@@ -17,11 +17,11 @@ import safetensors.numpy
 from emitprint.encoders.holdout import Acquaintance
 from emitprint.encoders.intake import Intake
 from emitprint.encoders.network import EMBEDDING as EMBEDDING
-from emitprint.encoders.threads import in_threads
 from emitprint.errors import InputError, UsageError
 from emitprint.io.atomic import replacing
 from emitprint.io.faults import reading
 from emitprint.io.frames import Frames
+from emitprint.threads import in_threads
 
 if TYPE_CHECKING:
     from emitprint.encoders.network.runner import Network

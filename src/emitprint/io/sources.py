@@ -12,7 +12,7 @@ from emitprint.errors import UsageError
 from emitprint.io.frames import Frames
 from emitprint.units import parse_hertz
 
-BLOCK_SAMPLES = 1 << 19
+BLOCK_SAMPLES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ class Block:
     segment: int = 0  # changes where the receiver was retuned or samples were lost
     frequency: float | None = None
     timestamp: float | None = None  # Unix time of the first sample
+    within_scale: bool = False  # known to be, as samples decoded from integers are
 
 
 @dataclass(frozen=True)

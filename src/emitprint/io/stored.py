@@ -9,6 +9,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -19,6 +20,7 @@ from emitprint.errors import InputError, UsageError
 from emitprint.io.datatypes import Datatype
 from emitprint.io.faults import reading
 from emitprint.io.sources import BLOCK_SAMPLES, Block, Recording
+from emitprint.threads import one_ahead
 
 MOST_CHANNELS = 64
 
@@ -95,11 +97,11 @@ class StoredRecording(Recording):
             for _, group in groupby(self.extents, lambda extent: extent.segment):
                 extents = list(group)
                 end = min(stop, extents[-1].stop)
-                for first in range(max(start, extents[0].start), end, size):
-                    yield self._read(file, extents, first, min(first + size, end))
+                firsts = range(max(start, extents[0].start), end, size)
+                yield from one_ahead(partial(self._read, file, extents, size, end), firsts)
 
-    def _read(self, file: BinaryIO, extents: Sequence[Extent], start: int, stop: int) -> Block:
-        stride = self.channels * self.datatype.size
+    def _read(self, file: BinaryIO, extents: Sequence[Extent], size: int, end: int, start: int) -> Block:
+        stride, stop = self.channels * self.datatype.size, min(start + size, end)
         following = bisect_right(extents, start, key=lambda extent: extent.stop)
         pieces, position = [], start
         while position < stop:
@@ -120,6 +122,7 @@ class StoredRecording(Recording):
             origin.segment,
             origin.frequency,
             None if origin.timestamp is None else origin.timestamp + elapsed,
+            within_scale=self.datatype.kind != "f",
         )
 
 

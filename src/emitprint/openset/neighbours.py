@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from emitprint.encoders.holdout import rows_by_label
-from emitprint.encoders.threads import Spread, shared_cores
+from emitprint.threads import Spread, shared_cores
 
 BLOCK = 1 << 19  # similarities held at once, few enough to stay in the processor's cache
 MANY = 1024  # queries and references, from which dividing the references into cells pays

@@ -9,7 +9,6 @@ import numpy as np
 
 from emitprint.discovery.unforeseen import along_axes, unforeseen_axes, with_axes
 from emitprint.discovery.waveform import find_strangers
-from emitprint.encoders.threads import in_threads
 from emitprint.encoders.waveform.measuring import Meter
 from emitprint.encoders.waveform.stretch import Stretch, common_stretch, evenly
 from emitprint.errors import EmitprintError, UsageError
@@ -23,6 +22,7 @@ from emitprint.openset.waveform.thresholds import Thresholds
 from emitprint.recipes import waveform_fitting
 from emitprint.recipes.recipe import MIN_GROUP, Deviation, Enrolment, Findings, Recipe, Settings
 from emitprint.recipes.waveform_fitting import DefaultOptions
+from emitprint.threads import in_threads
 
 _SURVEYED = 600  # unknown frames in which to look for unforeseen differences
 _MOST_PLACED = 240_000  # frames read to place the devices of a very large enrolment

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from emitprint.encoders.holdout import rows_by_label
-from emitprint.encoders.threads import in_threads
 from emitprint.encoders.waveform import views
 from emitprint.encoders.waveform.alignment import Aligner
 from emitprint.encoders.waveform.expectations import expectations
@@ -29,6 +28,7 @@ from emitprint.openset.waveform.thresholds import ENOUGH_HELD_OUT, Thresholds, t
 from emitprint.openset.waveform.weighing import Mix, best_mix, mixes
 from emitprint.recipes.recipe import Enrolment, Settings
 from emitprint.signals.dsp import power
+from emitprint.threads import in_threads
 
 VIEWS = ("waveform", "profile", "spectrogram")
 _MOST_FRAMES = 8000  # that directions and thresholds are learned from

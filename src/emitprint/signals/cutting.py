@@ -94,7 +94,9 @@ class _Damage:
     def repair(self, block: Block) -> np.ndarray:
         self._seen += len(block.samples)
         parts = block.samples.view(np.float32)
-        if parts.min(initial=0) >= -LARGEST_SAMPLE and parts.max(initial=0) <= LARGEST_SAMPLE:
+        if block.within_scale or (
+            parts.min(initial=0) >= -LARGEST_SAMPLE and parts.max(initial=0) <= LARGEST_SAMPLE
+        ):
             return block.samples
         damaged = ~(np.abs(parts) <= LARGEST_SAMPLE).reshape(-1, 2).all(axis=1)
         edges = np.flatnonzero(np.diff(damaged, prepend=False, append=False)).reshape(-1, 2)

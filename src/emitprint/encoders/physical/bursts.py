@@ -12,7 +12,7 @@ from emitprint.io.frames import Frames
 from emitprint.signals.excerpts import rows_at
 
 SHORTEST_BURST = 32
-_BATCH_SAMPLES = 1 << 18
+BATCH_SAMPLES = 1 << 18
 _LEAD_SECONDS = 0.3e-3
 
 
@@ -43,22 +43,32 @@ class Bursts(NamedTuple):
         self.samples[:, shortest:][np.arange(shortest, self.samples.shape[1]) >= self.lengths] = 0
 
 
-def batches_of(frames: Frames) -> Iterator[tuple[np.ndarray, Bursts]]:
-    """The row numbers and samples of the frames that hold something, with peaks of about 1 and no DC."""
+class Batch(NamedTuple):
+    """Frames of about one length."""
+
+    rows: np.ndarray
+    width: int
+
+    def sounding(self, frames: Frames) -> Iterator[tuple[np.ndarray, Bursts]]:
+        """The row numbers and samples of those that hold something, if any do: peaks of about 1, no DC."""
+        rows, width = self
+        bursts = Bursts(np.empty((len(rows), width), np.complex64), frames.length[rows, None])
+        bursts.samples[:, : frames.width] = frames.iq[rows, :width]
+        bursts.clear_padding()
+        parts = bursts.samples.view(np.float32)
+        peak = np.maximum(parts.max(axis=1), -parts.min(axis=1))
+        parts *= 1 / peak[:, None]
+        if len(sound := lists.rows_where((peak > 1e-30) & (peak < np.inf))):
+            yield rows[sound], _without_dc(bursts.rows(sound), frames.sample_rate)
+
+
+def batches_of(frames: Frames) -> Iterator[Batch]:
     # Four widths to an octave.
     step = 1 << np.maximum(np.frexp(frames.length)[1] - 3, 0)
     for width, alike in sorted_by(-(-frames.length // step) * step * (frames.length >= SHORTEST_BURST)):
-        size = _BATCH_SAMPLES // max(width, 1) + 1
+        size = BATCH_SAMPLES // max(width, 1) + 1
         for first in range(0, len(alike) if width else 0, size):
-            rows = alike[first : first + size]
-            bursts = Bursts(np.empty((len(rows), width), np.complex64), frames.length[rows, None])
-            bursts.samples[:, : frames.width] = frames.iq[rows, :width]
-            bursts.clear_padding()
-            parts = bursts.samples.view(np.float32)
-            peak = np.maximum(parts.max(axis=1), -parts.min(axis=1))
-            parts *= 1 / peak[:, None]
-            if len(sound := lists.rows_where((peak > 1e-30) & (peak < np.inf))):
-                yield rows[sound], _without_dc(bursts.rows(sound), frames.sample_rate)
+            yield Batch(alike[first : first + size], width)
 
 
 def sorted_by(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

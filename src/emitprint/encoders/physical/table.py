@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from emitprint.encoders.physical import keying
-from emitprint.encoders.physical.bursts import batches_of
+from emitprint.encoders.physical.bursts import BATCH_SAMPLES, Batch, batches_of
 from emitprint.encoders.physical.features import CARRIER, COLUMN, FEATURES, KEYING_RATE, Modulation
 from emitprint.encoders.physical.measuring import measure_bursts
 from emitprint.encoders.physical.tones import tones
 from emitprint.io.frames import Frames
+from emitprint.threads import in_threads
 
 ASSUMED_TUNING = 433.92e6  # where none is known, only to turn parts per million into hertz
 
@@ -47,12 +49,22 @@ def measure(frames: Frames, tuning: float | None) -> Measurements:
     """Frames of unknown frequency count as at `tuning`; with None, all count as tuned alike."""
     modulation = np.zeros(len(frames), np.int64)
     table = np.full((len(frames), len(FEATURES), 2), np.nan)
-    with np.errstate(all="ignore"):
-        for batch, bursts in batches_of(frames):
+
+    @np.errstate(all="ignore")
+    def fill(batch: Batch) -> None:
+        for sound, bursts in batch.sounding(frames):
             for lot in measure_bursts(bursts, frames.sample_rate):
-                rows, columns = batch[lot.rows], [COLUMN[name] for name in lot.found]
+                rows, columns = sound[lot.rows], [COLUMN[name] for name in lot.found]
                 modulation[rows] = lot.modulation
                 table[rows[:, None], columns] = np.array(list(lot.found.values()))[..., 0].transpose(2, 0, 1)
+
+    batches = list(batches_of(frames))
+    # With few samples, the time goes to the interpreter, for which threads only queue.
+    if frames.length.sum() > BATCH_SAMPLES:
+        in_threads(fill, batches)
+    else:
+        for batch in batches:
+            fill(batch)
     measured = np.isfinite(table).all(axis=2)
     modulation[~measured[:, CARRIER]] = Modulation.NONE
     table[~(measured & measured[:, [CARRIER]])] = np.nan
@@ -65,7 +77,7 @@ def measure(frames: Frames, tuning: float | None) -> Measurements:
 def keying_edges(frames: Frames) -> list[np.ndarray]:
     """The samples at which each burst changes tone or, failing that, is keyed on or off."""
     edges = [np.empty(0)] * len(frames)
-    for batch, bursts in batches_of(frames):
+    for batch, bursts in chain.from_iterable(batch.sounding(frames) for batch in batches_of(frames)):
         clean = keying.denoised(bursts)
         on = keying.pulses(clean)
         for rows, runs in [(batch, on), *((batch[rows], found.upper) for rows, found in tones(clean, on))]:

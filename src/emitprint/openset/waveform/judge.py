@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from emitprint.encoders.threads import in_threads
 from emitprint.encoders.waveform.measuring import Measured
 from emitprint.encoders.waveform.subspace import Reading, Subspace
 from emitprint.openset import grouped
@@ -15,6 +14,7 @@ from emitprint.openset.waveform.gallery import Gallery, Points
 from emitprint.openset.waveform.priors import Priors, carrier_variance, expected_shifts
 from emitprint.openset.waveform.scatter import Scatter, device_centres, session_shift
 from emitprint.openset.waveform.traces import Traces
+from emitprint.threads import in_threads
 
 _RECEIVER_SPREAD = 0.3  # how receivers differ, as a share of the spread among devices
 _USUAL_READING = 0.8

@@ -23,7 +23,7 @@ LONGEST_CARRIER_SECONDS = 3.0
 LONGEST_SIGNAL_SECONDS = 10.0
 
 _SLOT = 16  # cells averaged to measure the floor
-_MOST_HOPS = 32
+_MOST_HOPS = 64
 
 
 class Pulse(NamedTuple):

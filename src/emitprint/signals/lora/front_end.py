@@ -6,8 +6,10 @@ Packets last from milliseconds to many seconds, so each is followed as it arrive
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -18,9 +20,10 @@ from emitprint.signals.front_end import CUT_SHORT, Burst, FrontEnd, Tuning
 from emitprint.signals.lora.dc import DcRemover
 from emitprint.signals.lora.modes import commonest_mode, only_in_mode
 from emitprint.signals.lora.receiver import SEARCH_SYMBOLS, Lock, Receiver
-from emitprint.signals.lora.scanner import Scanner, Sighting
+from emitprint.signals.lora.scanner import SAMPLES_AT_ONCE, Scanner, Sighting
 from emitprint.signals.lora.settings import FRAME_CHIRPS, FRAME_SECONDS, RASTER, LoraOptions, Mode
 from emitprint.signals.packets import offset_change, require_rate, run_length, snr_db
+from emitprint.threads import Spread, shared_cores
 
 HIGHEST_RATE = 64e6
 HIGHEST_WORKING_RATE = 1e6
@@ -106,19 +109,24 @@ class LoraFrontEnd(FrontEnd):
 
     def push(self, samples: np.ndarray) -> list[Burst]:
         self._hold(samples)
-        bursts = []
-        while self._done + self._tick <= self._pushed:
-            self._advance(self._done + self._tick, final=False)
-            bursts += self._release()
+        ticks = range(self._done + self._tick, self._pushed + 1, self._tick)
+        bursts: list[Burst] = []
+        if ticks:
+            with shared_cores() as spread:
+                self._scan(ticks, spread if len(ticks) * self._tick > SAMPLES_AT_ONCE else map)
+                for until in ticks:
+                    self._advance(until, final=False)
+                    bursts += self._release()
         return bursts
 
     def flush(self) -> list[Burst]:
+        self._scan([self._pushed], map)
         self._advance(self._pushed, final=True)
         return [packet.finished(self._done) for packet in self._packets]
 
     def _hold(self, samples: np.ndarray) -> None:
         if self._pushed - self._origin + len(samples) > len(self._buffer):
-            needed = [scanner.searched - LOOK_BACK * scanner.symbol for scanner in self._scanners]
+            needed = [scanner.searched(self._done) - LOOK_BACK * scanner.symbol for scanner in self._scanners]
             needed += [preamble.earliest for preamble in self._preambles]
             origin = max(int(min(needed)) - 2 * self._tick, self._origin)
             kept = self._buffer[origin - self._origin : self._pushed - self._origin]
@@ -129,12 +137,18 @@ class LoraFrontEnd(FrontEnd):
         self._buffer[self._pushed - self._origin :][: len(samples)] = samples
         self._pushed += len(samples)
 
+    def _scan(self, ticks: Sequence[int], spread: Spread) -> None:
+        """Scanning is most of the work and waits on no packet, so it runs ahead through all the ticks."""
+        samples = self._buffer[: ticks[-1] - self._origin]
+        for start, stop in pairwise([self._done, *ticks]):
+            self._dc.remove(samples[start - self._origin : stop - self._origin])
+        list(spread(lambda scanner: scanner.scan(samples, self._origin), self._scanners))
+
     def _advance(self, until: int, final: bool) -> None:
         samples = self._buffer[: until - self._origin]
-        self._dc.remove(samples[self._done - self._origin :])
         self._done = until
         for scanner in self._scanners:
-            for sighting in scanner.scan(samples, self._origin):
+            for sighting in scanner.take(until):
                 self._note(scanner, sighting)
         for packet in self._packets:
             if not packet.ended:
@@ -215,7 +229,7 @@ class LoraFrontEnd(FrontEnd):
 
     def _release(self) -> list[Burst]:
         """The packets that have ended, and that no other can now precede."""
-        limits = [scanner.searched for scanner in self._scanners]
+        limits = [scanner.searched(self._done) for scanner in self._scanners]
         horizon = min(limits + [preamble.earliest for preamble in self._preambles])
         bursts = []
         while self._packets and self._packets[0].ended and self._packets[0].lock.start <= horizon:

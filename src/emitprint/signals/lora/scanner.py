@@ -7,6 +7,7 @@ stay put from one symbol to the next whatever the channel and the timing.
 from __future__ import annotations
 
 import math
+from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,7 @@ LOOKS = 3  # symbols that must show the same tones
 THRESHOLD = 27.0  # their summed power over the noise in a bin; noise alone gives 6
 MOST_FROM_ONE = 10.5  # so that a strong data symbol is not enough
 NOISE_BINS = 32
+SAMPLES_AT_ONCE = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -37,22 +39,37 @@ class Scanner:
         self._undo = mode.upchirp(np.arange(round(symbol)) / symbol - 0.5).conj()
         self._size = NOISE_BINS * fast_size(round(symbol) / NOISE_BINS)
         self._apart = round(mode.bandwidth / rate * self._size) % self._size
-        self._looks = 0
+        self._looks, self._looks_at_once = 0, max(SAMPLES_AT_ONCE // self._size, 4)
+        self._sighted: deque[tuple[int, list[Sighting]]] = deque()  # by the number of their last look
         self._earlier_pairs = np.zeros((LOOKS - 1, self._size), np.float32)
         self._earlier_spectra = list(self._earlier_pairs)
 
-    @property
-    def searched(self) -> float:
-        """Preambles that began before this sample have been looked for."""
-        return (self._looks - LOOKS) * self._stride
+    def searched(self, until: int) -> float:
+        """Preambles that began before this sample are sighted by the time the stream reaches `until`."""
+        return (self._looks_before(until) - LOOKS) * self._stride
 
-    def scan(self, samples: np.ndarray, origin: int) -> list[Sighting]:
+    def scan(self, samples: np.ndarray, origin: int) -> None:
         """Look at what is new in `samples`, whose first is the stream's sample `origin`."""
-        possible = math.floor((origin + len(samples) - len(self._undo)) / self._stride) + 1
-        if possible <= self._looks:
-            return []
-        places = np.rint(np.arange(self._looks - LOOKS + 1, possible) * self._stride).astype(np.int64)
-        self._looks = possible
+        possible = self._looks_before(origin + len(samples))
+        while self._looks < possible:
+            self._look(samples, origin, min(possible - self._looks, self._looks_at_once))
+
+    def take(self, until: int) -> list[Sighting]:
+        """The sightings not yet taken that needed no sample from `until` on."""
+        looks, taken = self._looks_before(until), []
+        while self._sighted and self._sighted[0][0] < looks:
+            taken += self._sighted.popleft()[1]
+        return taken
+
+    def same_preamble(self, tone: float, other: float) -> bool:
+        apart = abs(tone - other) / self.mode.bandwidth
+        return min(apart, abs(apart - 1)) < 1 / 16
+
+    def _looks_before(self, until: int) -> int:
+        return max(math.floor((until - len(self._undo)) / self._stride) + 1, 0)
+
+    def _look(self, samples: np.ndarray, origin: int, count: int) -> None:
+        places = np.rint((self._looks + np.arange(1 - LOOKS, count)) * self._stride).astype(np.int64)
         rows = rows_at(samples, places[LOOKS - 1 :] - origin, len(self._undo))
         rows *= self._undo
         spectra = power(fft(rows, self._size))
@@ -63,15 +80,10 @@ class Scanner:
         self._earlier_pairs, self._earlier_spectra = pairs[1 - LOOKS :], looks[1 - LOOKS :]
         totals = pairs[:-2] + pairs[1:-1]
         totals += pairs[2:]
-        return [
-            sighting
-            for row in np.nonzero(totals.max(axis=1) > THRESHOLD)[0]
-            for sighting in self._sightings(int(places[row]), totals[row], looks[row : row + LOOKS])
-        ]
-
-    def same_preamble(self, tone: float, other: float) -> bool:
-        apart = abs(tone - other) / self.mode.bandwidth
-        return min(apart, abs(apart - 1)) < 1 / 16
+        for row in np.nonzero(totals.max(axis=1) > THRESHOLD)[0].tolist():
+            sightings = self._sightings(int(places[row]), totals[row], looks[row : row + LOOKS])
+            self._sighted.append((self._looks + row, sightings))
+        self._looks += count
 
     def _sightings(self, place: int, total: np.ndarray, looks: list[np.ndarray]) -> list[Sighting]:
         """One for each preamble, with the stronger of its two tones."""

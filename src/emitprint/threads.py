@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from itertools import islice
 from typing import Any, TypeVar
 
 PieceT = TypeVar("PieceT")
@@ -24,6 +25,18 @@ def in_threads(work: Callable[[PieceT], ResultT], pieces: Sequence[PieceT]) -> l
         return list(map(work, pieces))
     with shared_cores() as spread:
         return list(spread(work, pieces))
+
+
+def one_ahead(work: Callable[[PieceT], ResultT], pieces: Iterable[PieceT]) -> Generator[ResultT]:
+    """`work` on each piece, in order. Each but the first is done while the caller uses the one before."""
+    waiting = iter(pieces)
+    for result in map(work, islice(waiting, 1)):
+        with ThreadPoolExecutor(1) as thread:
+            for piece in waiting:
+                following = thread.submit(work, piece)
+                yield result
+                result = following.result()
+        yield result
 
 
 @contextmanager
