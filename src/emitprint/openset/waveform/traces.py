@@ -16,6 +16,7 @@ _TAILS = 4.0
 _POOLED_SHARE = 0.3
 _PRIOR_FRAMES = 4.0
 _DAMAGED = 0.03  # the chance that interference has replaced a number
+_ROWS_AT_ONCE = 32  # whose densities, for the whole panel, stay in the cache
 _PANEL = 12  # devices that stand for the strangers
 
 
@@ -51,6 +52,9 @@ class Traces:
 
     def odds(self, vectors: np.ndarray, candidates: np.ndarray) -> np.ndarray:
         """The mean log likelihood ratio of each row's numbers for its candidates, (rows, candidates)."""
+        if len(vectors) > _ROWS_AT_ONCE:
+            pieces = (np.s_[first : first + _ROWS_AT_ONCE] for first in range(0, len(vectors), _ROWS_AT_ONCE))
+            return np.concatenate([self.odds(vectors[rows], candidates[rows]) for rows in pieces])
         devices = len(self.centre) - 1
         panel = np.arange(0, devices, -(-devices // _PANEL))
         strangers = self._density(vectors, panel).mean(axis=1) + self._density(vectors, np.array([-1]))[:, 0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -9,9 +10,10 @@ import numpy as np
 
 from emitprint.metrics import STRANGER, open_set_metrics
 from emitprint.openset import grouped
-from emitprint.openset.waveform.judge import Judge, Labelled
+from emitprint.openset.waveform.judge import Evidence, Judge, Labelled
 from emitprint.openset.waveform.priors import Priors
 from emitprint.openset.waveform.thresholds import ENOUGH_HELD_OUT
+from emitprint.threads import in_threads
 
 _ENOUGH_TRIED = 1200  # held-out frames, after which further folds change nothing
 _FEWEST_DEVICES = 3
@@ -62,7 +64,7 @@ def best_mix(
         labels[~stranger] = grouped.numbered(known.labels[~stranger])
         judge = Judge.fit(known._replace(labels=labels).at(fitted), priors, traced_view)
         evidence = judge.weighted(choices[0].views, _TRACES_WEIGHT).evidence(known.measured.at(scored))
-        errors.append([_error(labels[scored], *judge.weighted(*mix).judge(evidence)) for mix in choices])
+        errors.append(in_threads(partial(_error, judge, evidence, labels[scored]), choices))
         if (tried := tried + scored.sum()) >= _ENOUGH_TRIED:
             break
     if not errors:
@@ -74,6 +76,7 @@ def best_mix(
     ]
 
 
-def _error(truth: np.ndarray, nearest: np.ndarray, score: np.ndarray) -> float:
+def _error(judge: Judge, evidence: Evidence, truth: np.ndarray, mix: Mix) -> float:
+    nearest, score = judge.weighted(*mix).judge(evidence)
     metrics = open_set_metrics(truth, nearest, score, np.ones(len(truth), bool))
     return 1 - (metrics.oscr or 0.0)
