@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from emitprint import Identifier
 from emitprint.io.frames import Frames
@@ -69,4 +70,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    with threadpool_limits(1):  # idle threads would count as CPU time
+        main()

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from emitprint.pretraining import train
     from emitprint.registry import Registry
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "EmitprintError",
     "Frames",

@@ -74,7 +74,7 @@ def test_mistakes_are_explained_and_nothing_is_lost(cli, site, words, message):
 
 
 def test_everything_but_training_works_without_pytorch(cli, site):
-    cli("train", "known.npz", "--recipe", "vq", "--epochs", 4, "--out", "vq.model")
+    cli("train", "known.npz", "--recipe", "vq", "--epochs", 12, "--out", "vq.model")
     cli("enroll", "dpr.db", "known.npz", "--recipe", "dpr:encoder=tiny,epochs=15")
     commands = [
         "train known.npz --recipe vq --out other.model",

@@ -5,7 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from made_sensors import RATE, TUNING, TYRE, Sensor, noise
+from threadpoolctl import threadpool_limits
 
+from emitprint.encoders.physical.bursts import BATCH_SAMPLES
 from emitprint.encoders.physical.features import CARRIER, COLUMN, KEYING_RATE, Modulation
 from emitprint.encoders.physical.table import feature_table, measure
 from emitprint.encoders.physical.timing import keying_period
@@ -145,7 +147,9 @@ def test_a_row_is_measured_alike_alone_and_among_any_others():
     rows += [noise(rng, length) for length in (0, 31, 40, 1500, 7400)] + [0 * rows[0], np.nan * rows[0]]
     frames = Frames.of_rows([rows[row] for row in rng.permutation(len(rows))], RATE)
     littered = np.where(np.arange(frames.width) < frames.length[:, None], frames.iq, np.complex64(3))
-    together = measure(replace(frames, iq=littered), TUNING)
+    assert frames.length.sum() > BATCH_SAMPLES  # so that threads share them
+    with threadpool_limits(2):
+        together = measure(replace(frames, iq=littered), TUNING)
     assert set(together.modulation) == set(Modulation)
     for row, samples in enumerate(frames.rows()):
         alone = measure(Frames.of([samples], RATE), TUNING)

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from made_packets import detect, front_end, likeness, shifted, simulated, white
+from threadpoolctl import threadpool_limits
 
 from emitprint.errors import UsageError
 from emitprint.signals.excerpts import Excerpter, rows_at
@@ -66,7 +67,8 @@ def test_packets_are_placed_and_read_at_any_rate_and_tuning(signal, rate, offset
 @pytest.mark.parametrize(("signal", "packets"), [("adsb", 150), ("ble", 60), ("lora", 6)])
 def test_bursts_do_not_depend_on_the_blocks(signal, packets):
     samples, stream, _ = simulated(signal, packets=packets, sample_rate=USUAL_RATES[signal], snr_db=30)
-    whole = detect(samples, signal, stream)
+    with threadpool_limits(2):
+        whole = detect(samples, signal, stream)
     assert len(whole) == 2 * packets
     for size in (997, 65_536):
         pieces = detect(samples, signal, stream, size=size)

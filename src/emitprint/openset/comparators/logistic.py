@@ -27,7 +27,8 @@ class Logistic:
         weights, biases = fitted.coef_ / deviation, fitted.intercept_
         if len(weights) == 1:  # of two classes, scikit-learn gives the second's logit against a first of 0
             weights, biases = np.vstack([np.zeros_like(weights), weights]), np.append(0, biases)
-        return cls(weights, biases - weights @ mean)
+        # In the order that storage gives back, or products would round differently once stored.
+        return cls(np.ascontiguousarray(weights), biases - weights @ mean)
 
     def match(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         chances = softmax(features @ self.weights.T + self.biases)
