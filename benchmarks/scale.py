@@ -39,11 +39,11 @@ def many_devices(data, scratch):
 
 
 def discovery(data, scratch):
-    """Wi-Fi at 20 dB: 20 devices enrolled, and 20 strangers."""
+    """Wi-Fi at 20 dB: 20 devices enrolled, and 20 strangers, of whose bursts two thirds are rejected."""
     site = Site("wifi", seed=5)
     for count in (10_000, 100_000):
         path = scratch / f"{count}.db"
-        write_frames(scratch / "strangers.npz", site.frames(range(20, 40), count // 16))
+        write_frames(scratch / "strangers.npz", site.frames(range(20, 40), count // 13))
         with Registry(path) as registry:
             registry.enroll(site.frames(20, 100))
             emitprint("identify", path, scratch / "strangers.npz")
