@@ -49,7 +49,7 @@ class Batch(NamedTuple):
     rows: np.ndarray
     width: int
 
-    def sounding(self, frames: Frames) -> Iterator[tuple[np.ndarray, Bursts]]:
+    def sounding(self, frames: Frames) -> tuple[np.ndarray, Bursts] | None:
         """The row numbers and samples of those that hold something, if any do: peaks of about 1, no DC."""
         rows, width = self
         bursts = Bursts(np.empty((len(rows), width), np.complex64), frames.length[rows, None])
@@ -58,8 +58,8 @@ class Batch(NamedTuple):
         parts = bursts.samples.view(np.float32)
         peak = np.maximum(parts.max(axis=1), -parts.min(axis=1))
         parts *= 1 / peak[:, None]
-        if len(sound := lists.rows_where((peak > 1e-30) & (peak < np.inf))):
-            yield rows[sound], _without_dc(bursts.rows(sound), frames.sample_rate)
+        sound = lists.rows_where((peak > 1e-30) & (peak < np.inf))
+        return (rows[sound], _without_dc(bursts.rows(sound), frames.sample_rate)) if len(sound) else None
 
 
 def batches_of(frames: Frames) -> Iterator[Batch]:

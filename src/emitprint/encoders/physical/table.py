@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 
@@ -52,11 +51,13 @@ def measure(frames: Frames, tuning: float | None) -> Measurements:
 
     @np.errstate(all="ignore")
     def fill(batch: Batch) -> None:
-        for sound, bursts in batch.sounding(frames):
-            for lot in measure_bursts(bursts, frames.sample_rate):
-                rows, columns = sound[lot.rows], [COLUMN[name] for name in lot.found]
-                modulation[rows] = lot.modulation
-                table[rows[:, None], columns] = np.array(list(lot.found.values()))[..., 0].transpose(2, 0, 1)
+        if (sounding := batch.sounding(frames)) is None:
+            return
+        sound, bursts = sounding
+        for lot in measure_bursts(bursts, frames.sample_rate):
+            rows, columns = sound[lot.rows], [COLUMN[name] for name in lot.found]
+            modulation[rows] = lot.modulation
+            table[rows[:, None], columns] = np.array(list(lot.found.values()))[..., 0].transpose(2, 0, 1)
 
     batches = list(batches_of(frames))
     # With few samples, the time goes to the interpreter, for which threads only queue.
@@ -77,10 +78,10 @@ def measure(frames: Frames, tuning: float | None) -> Measurements:
 def keying_edges(frames: Frames) -> list[np.ndarray]:
     """The samples at which each burst changes tone or, failing that, is keyed on or off."""
     edges = [np.empty(0)] * len(frames)
-    for batch, bursts in chain.from_iterable(batch.sounding(frames) for batch in batches_of(frames)):
+    for sound, bursts in filter(None, (batch.sounding(frames) for batch in batches_of(frames))):
         clean = keying.denoised(bursts)
         on = keying.pulses(clean)
-        for rows, runs in [(batch, on), *((batch[rows], found.upper) for rows, found in tones(clean, on))]:
+        for rows, runs in [(sound, on), *((sound[rows], found.upper) for rows, found in tones(clean, on))]:
             for row, times in zip(rows, np.sort(np.hstack(runs)), strict=True):
                 edges[row] = times[np.isfinite(times)]
     return edges

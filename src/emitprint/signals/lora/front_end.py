@@ -112,6 +112,7 @@ class LoraFrontEnd(FrontEnd):
         ticks = range(self._done + self._tick, self._pushed + 1, self._tick)
         bursts: list[Burst] = []
         if ticks:
+            # Held while locking too, or BLAS's idle threads would spin through the next scan.
             with shared_cores() as spread:
                 self._scan(ticks, spread if len(ticks) * self._tick > SAMPLES_AT_ONCE else map)
                 for until in ticks:

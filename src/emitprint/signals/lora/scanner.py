@@ -20,7 +20,8 @@ LOOKS = 3  # symbols that must show the same tones
 THRESHOLD = 27.0  # their summed power over the noise in a bin; noise alone gives 6
 MOST_FROM_ONE = 10.5  # so that a strong data symbol is not enough
 NOISE_BINS = 32
-SAMPLES_AT_ONCE = 1 << 17
+SAMPLES_AT_ONCE = 1 << 17  # with fewer, threads wait for the interpreter
+_FEWEST_AT_ONCE = 4  # looks, since NumPy transforms several rows faster than one
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Scanner:
         self._undo = mode.upchirp(np.arange(round(symbol)) / symbol - 0.5).conj()
         self._size = NOISE_BINS * fast_size(round(symbol) / NOISE_BINS)
         self._apart = round(mode.bandwidth / rate * self._size) % self._size
-        self._looks, self._looks_at_once = 0, max(SAMPLES_AT_ONCE // self._size, 4)
+        self._looks, self._looks_at_once = 0, max(SAMPLES_AT_ONCE // self._size, _FEWEST_AT_ONCE)
         self._sighted: deque[tuple[int, list[Sighting]]] = deque()  # by the number of their last look
         self._earlier_pairs = np.zeros((LOOKS - 1, self._size), np.float32)
         self._earlier_spectra = list(self._earlier_pairs)
